@@ -1,0 +1,48 @@
+"""Filtering a discrete hypothesis that may be drawn again from its prior before each step.
+
+Messages are unnormalised, `log P(hypothesis, steps so far)`, so their sum over hypotheses is the evidence.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .logspace import safe_log
+
+
+def drift(log_joint: Tensor, log_prior: Tensor, switch: Tensor | float) -> Tensor:
+    """The message `[..., hypotheses]` after a chance `switch` of drawing the hypothesis again."""
+    if not isinstance(switch, Tensor) and switch == 0:
+        return log_joint
+    switch = torch.as_tensor(switch, dtype=log_joint.dtype, device=log_joint.device)
+    redrawn = log_joint.logsumexp(-1, keepdim=True) + log_prior
+    return torch.logaddexp(log_joint + safe_log(1 - switch), redrawn + safe_log(switch))
+
+
+def forward(log_prior: Tensor, log_likelihood: Tensor, lengths: np.ndarray, switch: Tensor | float = 0.0) -> Tensor:
+    """The messages of many sequences of different lengths, at the start and after every step.
+
+    Args:
+        log_prior: `[sequences, ..., hypotheses]`.
+        log_likelihood: `[steps, ..., hypotheses]`, the steps of one sequence after those of another.
+        lengths: the number of steps in each sequence.
+
+    Returns:
+        `[steps + sequences, ..., hypotheses]`: each sequence's prior, followed by one message for each step.
+    """
+    # Time-major with the longest sequence first: the sequences still running are always the first few.
+    by_length = np.argsort(-lengths, kind="stable")
+    running = len(lengths) - np.cumsum(np.bincount(lengths))[:-1]
+    time = np.repeat(np.arange(len(running)), running)
+    sequence = by_length[np.arange(len(time)) - np.repeat(np.cumsum(running) - running, running)]
+    first_step = np.cumsum(lengths) - lengths
+
+    prior = log_prior[by_length].expand(-1, *log_likelihood.shape[1:])
+    messages = [prior]
+    for step in log_likelihood[first_step[sequence] + time].split(running.tolist()) if len(time) else ():
+        messages.append(drift(messages[-1][: len(step)], prior[: len(step)], switch) + step)
+
+    first_row = first_step + np.arange(len(lengths))
+    place = np.empty(len(time) + len(lengths), np.int64)
+    place[np.concatenate([first_row[by_length], first_row[sequence] + time + 1])] = np.arange(len(place))
+    return torch.cat(messages)[place]

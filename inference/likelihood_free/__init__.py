@@ -1,0 +1,1 @@
+"""Likelihood factors learned from simulations and distances alone."""

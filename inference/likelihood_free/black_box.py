@@ -1,0 +1,212 @@
+"""Chained inference for any simulator."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, as_completed
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from ..posterior import Posterior
+from ..priors import PriorLike
+from ..progress import progress_bar
+from ..workers import Inline, Workers, executor_for, killed_its_workers
+from .calls import Job, stacked
+from .distances import Distance, edit, jaccard, pick_distance
+from .factors import MisfitWarning
+from .ledger import Ledger, Outcome, Page, call_name, identity
+from .methods import Method, derive_seed, pick_method
+
+FIRST_TIMEOUT, LEAST_TIMEOUT, PATIENCE = 600.0, 30.0, 20
+"""By default a call may take `PATIENCE` times as long as the slowest that has finished, within these seconds."""
+
+HOPELESS_AFTER = 30  # calls, if every one of them has failed
+
+
+class BlackBox:
+    """Infers the parameters of `simulator(parameters, context, seed)`, one observation at a time.
+
+    Args:
+        simulator: gets a dict of floats, and returns one simulated observation, or `Rollouts` of many.
+        prior: named priors, or an earlier posterior.
+        distance: "jaccard" or "edit" for sequences, "euclidean" for numbers, or `f(simulated, observed)`.
+        method: "bolfi", "abc" or "elfi"; or `Bolfi(points=...)` and the like, for other settings.
+        batched: the simulator gets a dict of arrays and returns a result for each row. A number caps the rows.
+        timeout: the seconds after which a call has failed. `math.inf` runs calls in this thread, with no limit.
+        store: a file that keeps every finished simulation, so that the same script resumes where it stopped.
+        workers: a number of local processes, a Dask scheduler's address, or an executor.
+    """
+
+    def __init__(
+        self,
+        simulator: Callable[[dict[str, Any], Any, int], Any],
+        prior: PriorLike | Posterior,
+        distance: str | Distance = "jaccard",
+        *,
+        method: str | Method = "bolfi",
+        batched: bool | int = False,
+        timeout: float | None = None,
+        store: str | Path | None = None,
+        workers: Workers = None,
+        seed: int = 0,
+        progress: bool | None = None,
+    ) -> None:
+        if not (timeout is None or timeout > 0) or batched < 0:
+            raise ValueError("timeout must be above 0, and batched True, False or a number of rows")
+        self.simulator, self.distance, self.method = simulator, pick_distance(distance), pick_method(method)
+        self.batched, self.timeout, self.seed, self.progress = batched, timeout, seed, progress
+        self.posterior = prior if isinstance(prior, Posterior) else Posterior(prior, seed=seed)
+        self._ledger, self._workers, self._resources = Ledger(store), workers, ExitStack()
+        self._code = store and (identity(simulator), identity(self.distance))
+        self._executor: Executor | None = None
+        self._failures: list[dict[str, Any]] = []
+        self._slowest = 0.0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Stop any workers that were started. Another `update` starts them again."""
+        self._resources.close()
+        self._ledger.close()
+        self._executor = None
+
+    def update(self, observed: Any, context: Any = None, *, name: str | None = None) -> Posterior:
+        """Add one observation, made in `context`, and return the new `posterior`."""
+        name, prior = self.posterior.name_for(name), self.posterior.prior
+        points, failures = self.method.n_points(prior), list[dict[str, Any]]()
+        with progress_bar(None, name, points * (self.method.repeats or 1), self.progress) as bar:
+            measure = _Measure(self, observed, context, bar.update, failures)
+            factor = self.method.factor(measure, self.posterior, prior, derive_seed(self.seed, name))
+        self.posterior = self.posterior.update(factor, name)
+
+        where = getattr(factor, "survival", None) is not None
+        treatment = "left out, and the region where calls fail made less likely" if where else "left out"
+        treatment = {"abc": "counted as no match", "elfi": "left out, or given the worst distance if alone"}.get(
+            self.method.name, treatment
+        )
+        self._failures += [{"observation": name, **failure, "treatment": treatment} for failure in failures]
+        if failures:
+            warnings.warn(f"{len(failures)} simulations for observation {name!r} failed; see .failures", stacklevel=2)
+        if factor.search.misfit:
+            warnings.warn(MisfitWarning.about(name, factor.search), stacklevel=2)
+        return self.posterior
+
+    @property
+    def failures(self) -> pd.DataFrame:
+        """Every simulation that failed: its `parameters` and `seed`, the `reason`, and its `treatment`."""
+        return pd.DataFrame(self._failures, columns=["observation", "parameters", "seed", "reason", "treatment"])
+
+    def to_elfi(self, observed: Any, context: Any = None) -> Any:
+        """One observation's problem as an `elfi.ElfiModel`, to run ELFI's methods on its node `distance`."""
+        from .elfi_bridge import to_model
+
+        measure = _Measure(self, observed, context, lambda _: None, [])
+        return to_model(measure, self.posterior.prior, self.posterior.device)
+
+    def page(self, observed: Any, context: Any) -> Page:
+        return self._ledger.page(self._code, observed, context)
+
+    def run(self, jobs: dict[str, Job], page: Page) -> Iterator[tuple[str, Outcome]]:
+        """Each job's outcome as it arrives, from the store if it is there."""
+        yield from [(call, page[call]) for call in jobs if call in page]
+        waiting = {call: job for call, job in jobs.items() if call not in page}
+        if not waiting:
+            return
+        self._executor = self._executor or self._resources.enter_context(executor_for(self._workers))
+        # In this process, one at a time, so that each is stored before the next begins.
+        for group in [[call] for call in waiting] if isinstance(self._executor, Inline) else [list(waiting)]:
+            automatic = max(LEAST_TIMEOUT, PATIENCE * self._slowest) if self._slowest else FIRST_TIMEOUT
+            futures = {self._executor.submit(_run, waiting[call], self.timeout or automatic): call for call in group}
+            try:
+                for future in as_completed(futures):
+                    call, error = futures[future], future.exception()
+                    crashed = error is not None and killed_its_workers(error)
+                    outcome, seconds = (
+                        (waiting[call].failed("it crashed its process"), 0) if crashed else future.result()
+                    )
+                    self._slowest = max(self._slowest, seconds)
+                    yield call, outcome
+            finally:
+                for future in futures:
+                    future.cancel()
+
+
+def _run(job: Job, timeout: float) -> tuple[Outcome, float]:
+    return job.run(timeout)
+
+
+class _Measure:
+    """One observation's distances as a function of the parameters, which is all that a method needs."""
+
+    def __init__(
+        self, box: BlackBox, observed: Any, context: Any, advance: Callable[[int], Any], failures: list[dict[str, Any]]
+    ) -> None:
+        _check_observation(observed, box.distance)
+        self.box, self.advance, self.failures = box, advance, failures
+        self.job = partial(Job, box.simulator, box.distance, observed, context, bool(box.batched))
+        self.page = box.page(observed, context)
+        self.width = 0  # the most runs that one call has returned; 0 until one succeeds
+        self.unproven: dict[str, Outcome] = {}
+
+    def __call__(self, values: dict[str, Tensor], seed: int) -> Tensor:
+        like, repeats = next(iter(values.values())), self.box.method.repeats or 1
+        columns = {name: column.cpu().numpy().repeat(repeats) for name, column in values.items()}
+        rows = len(like) * repeats
+        size = rows if self.box.batched is True else int(self.box.batched) or 1
+        parts = ({name: c[first : first + size] for name, c in columns.items()} for first in range(0, rows, size))
+        listed = (self.job(part, derive_seed(seed, number)) for number, part in enumerate(parts))
+        jobs = {call_name(job.values, job.seed): job for job in listed}
+
+        outcomes = {}
+        for call, outcome in self.box.run(jobs, self.page):
+            outcomes[call] = outcome
+            self._keep(call, outcome)
+            self.advance(len(jobs[call]))
+        if not self.width and len(like) > 1:
+            self._give_up()
+        for call, job in jobs.items():
+            for row in np.flatnonzero(np.isnan(outcomes[call].distances).any(1)) if outcomes[call].failure else ():
+                parameters = {name: float(column[row]) for name, column in job.values.items()}
+                self.failures.append({"parameters": parameters, "seed": job.seed, "reason": outcomes[call].failure})
+        table = stacked([outcomes[call].distances for call in jobs], self.width)
+        return torch.as_tensor(table.reshape(len(like), -1), device=like.device)
+
+    def _keep(self, call: str, outcome: Outcome) -> None:
+        """Failures are stored only once something has worked: until then the fault may be a bug, soon mended."""
+        self.unproven[call] = outcome
+        if not np.isnan(outcome.distances).all():
+            self.width = max(self.width, outcome.distances.shape[1])
+        if self.width:
+            while self.unproven:
+                self.page.keep(*self.unproven.popitem())
+        elif len(self.unproven) >= HOPELESS_AFTER * (self.box.method.repeats or 1):
+            self._give_up()
+
+    def _give_up(self) -> None:
+        raise ValueError(f"every simulation failed. The first: {next(iter(self.unproven.values())).failure}")
+
+
+def _check_observation(observed: Any, distance: Distance) -> None:
+    if distance in (jaccard, edit):
+        items = observed.tolist() if hasattr(observed, "tolist") else observed
+        if not hasattr(items, "__iter__") or any(map(_fractional, items)):
+            raise ValueError(
+                f"the {distance.__name__} distance compares sequences of discrete items, such as cells. For "
+                "real numbers, give distance='euclidean' or a function of your own"
+            )
+
+
+def _fractional(item: Any) -> bool:
+    if isinstance(item, list | tuple | np.ndarray):
+        return any(map(_fractional, item))
+    return isinstance(item, float) and not item.is_integer()

@@ -1,0 +1,72 @@
+"""Bayesian optimisation for likelihood-free inference, with each batch chosen to sharpen the chained posterior."""
+
+import torch
+from torch import Tensor
+
+from ..posterior import Posterior
+from ..priors import Prior
+from ..smc import resample, temper
+from .factors import Measure, joined
+from .surrogates import Surrogate, fit_surrogate
+
+CANDIDATES = 256
+FROM_PRIOR = 0.3
+"""The share of the search that ignores earlier observations, so that later ones can still reverse them."""
+
+
+def search(measure: Measure, belief: Posterior, prior: Prior, points: int, batch: int, seed: int) -> Surrogate:
+    """Learn one observation's likelihood from simulations at `points` places, `batch` at a time.
+
+    `belief` is the posterior so far, and `prior` covers those of its parameters that the simulator uses.
+    """
+    generator = torch.Generator(belief.device).manual_seed(seed)
+    rows = [list(belief.prior).index(name) for name in prior]
+
+    def next_seed() -> int:
+        return int(torch.randint(2**31, (), generator=generator, device=belief.device))
+
+    def believed(n: int) -> Tensor:
+        return belief.particles.points.unit[:, resample(belief.particles.weights, n, generator)][rows].T
+
+    def simulate(places: Tensor) -> Tensor:
+        return measure(prior.from_unit(places.T), next_seed())
+
+    first = min(max(2 * batch, 10), points)
+    informed = first // 2 if belief.observations else 0
+    places = torch.cat([prior.sobol(first - informed, next_seed(), belief.device).T, believed(first)[:informed]])
+    distances, surrogate = simulate(places), None
+    while len(places) < points:
+        surrogate = fit_surrogate(prior, places, distances, surrogate, iterations=15)
+        pools = (prior.sobol(1024, next_seed(), belief.device).T, believed(1024) if belief.observations else None)
+        size = min(batch, points - len(places))
+        chosen = _most_informative(surrogate, _candidates(surrogate, *pools, generator), size)
+        places, distances = torch.cat([places, chosen]), joined([distances, simulate(chosen)])
+    return fit_surrogate(prior, places, distances, surrogate, iterations=30)
+
+
+def _candidates(surrogate: Surrogate, anywhere: Tensor, believed: Tensor | None, generator: torch.Generator) -> Tensor:
+    """Places where the posterior may have mass. The square root of the likelihood takes in its flanks too."""
+
+    def promise(unit: Tensor) -> Tensor:
+        return surrogate.hoped(unit.T) / 2
+
+    unit, log_weights = temper(promise, anywhere.T, promise(anywhere.T), CANDIDATES // 2, generator)
+    candidates = unit.T[resample(log_weights.softmax(0), CANDIDATES, generator)]
+    if believed is not None:
+        n = int(CANDIDATES * (1 - FROM_PRIOR))
+        candidates[:n] = believed[resample(promise(believed.T).softmax(0), n, generator)]
+    return candidates
+
+
+def _most_informative(surrogate: Surrogate, candidates: Tensor, n: int) -> Tensor:
+    """Greedily, the `n` candidates that most reduce the surrogate's variance over all of them. A Gaussian
+    process's variance does not depend on the outcomes, so a whole batch can be chosen before any is simulated."""
+    process = surrogate.process
+    covariance, noise = process.covariance(candidates), process.hyper.noise + process.known_noise.mean()
+    chosen = []
+    for _ in range(n):
+        variance = covariance.diagonal() + noise
+        best = int((covariance.square().sum(0) / variance).argmax())
+        covariance = torch.addr(covariance, covariance[best], covariance[best] / variance[best], alpha=-1)
+        chosen.append(best)
+    return candidates[chosen]

@@ -1,0 +1,112 @@
+"""Calling a user's simulator, which may raise, hang or return nonsense, and measuring what it returns."""
+
+import ctypes
+import math
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .distances import Distance, checked
+from .ledger import Outcome
+from .methods import derive_seed
+
+
+class Rollouts(list):
+    """Return this from a simulator to give many runs from one call, when one costly solution serves them all."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """One call. It holds all that it needs, so it gives the same outcome on any worker."""
+
+    simulator: Callable[[dict[str, Any], Any, int], Any]
+    distance: Distance
+    observed: Any
+    context: Any
+    batched: bool
+    values: dict[str, np.ndarray]  # [rows]; one row unless the simulator is batched
+    seed: int
+
+    def __len__(self) -> int:
+        return len(next(iter(self.values.values())))
+
+    def failed(self, reason: str) -> Outcome:
+        return Outcome(np.full((len(self), 1), math.nan), reason)
+
+    def run(self, timeout: float) -> tuple[Outcome, float]:
+        """The outcome, and how many seconds the call took if it finished."""
+        parameters = {name: column.copy() if self.batched else float(column[0]) for name, column in self.values.items()}
+        began = time.perf_counter()
+        try:
+            result = _within(timeout, lambda: self.simulator(parameters, self.context, self.seed))
+        except (Exception, SystemExit) as error:
+            if len(self) > 1 and not isinstance(error, Hung):
+                return self._in_halves(timeout), 0.0
+            return self.failed(f"{type(error).__name__}: {error}"[:300]), 0.0
+        seconds = time.perf_counter() - began
+
+        outputs = result if self.batched else [result]
+        if not hasattr(outputs, "__len__") or len(outputs) != len(self):
+            raise ValueError(f"a batched simulator must return one result for each of its {len(self)} rows")
+        measured = [[self._measure(run) for run in (o if isinstance(o, Rollouts) else [o])] for o in outputs]
+        reason = next((reason for row in measured for _, reason in row if reason), "")
+        return Outcome(stacked([np.array([[d for d, _ in row]]) for row in measured]), reason), seconds
+
+    def _measure(self, output: Any) -> tuple[float, str]:
+        if output is None or (isinstance(output, float) and math.isnan(output)):
+            return math.nan, f"the simulator returned {output}"
+        try:
+            return checked(self.distance(output, self.observed)), ""
+        except Exception as error:
+            return math.nan, f"no distance for {output!r:.80}: {type(error).__name__}: {error}"[:300]
+
+    def _in_halves(self, timeout: float) -> Outcome:
+        """One bad row should not cost the whole batch."""
+        outcomes = []
+        for half, rows in enumerate((slice(len(self) // 2), slice(len(self) // 2, None))):
+            values, seed = ({name: column[rows] for name, column in self.values.items()}, derive_seed(self.seed, half))
+            outcomes.append(Job(**vars(self) | {"values": values, "seed": seed}).run(timeout)[0])
+        return Outcome(stacked([o.distances for o in outcomes]), outcomes[0].failure or outcomes[1].failure)
+
+
+def stacked(blocks: list[np.ndarray], width: int = 1) -> np.ndarray:
+    """Blocks of rows one under the other, the narrow ones padded with NaN."""
+    table = np.full((sum(map(len, blocks)), max(width, *(block.shape[1] for block in blocks))), math.nan)
+    row = 0
+    for block in blocks:
+        table[row : row + len(block), : block.shape[1]] = block
+        row += len(block)
+    return table
+
+
+class Hung(Exception):
+    pass
+
+
+def _within(seconds: float, function: Callable[[], Any]) -> Any:
+    """A thread is the one way to stop waiting that works on every system, and inside workers too."""
+    if seconds == math.inf:
+        return function()
+    future: Future = Future()
+
+    def work() -> None:
+        try:
+            future.set_result(function())
+        except BaseException as error:
+            future.set_exception(error)
+
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    try:
+        thread.join(seconds)
+        if not future.done():
+            raise Hung(f"no answer within {seconds:.3g} s")
+    finally:
+        if not future.done():  # this ends a loop in Python; a blocked call is just left behind
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident or 0), ctypes.py_object(SystemExit))
+    return future.result()

@@ -1,0 +1,120 @@
+"""A Matern Gaussian process with a learned metric. GPy fits it; torch evaluates it, with gradients, on any device.
+
+The metric is a full matrix, not one length for each axis, because simulators often respond to a combination of
+their parameters, such as the difference of two rewards. Learning that direction turns a search of the whole cube
+into a search along a line.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+METRIC_SCALE = 8.0
+"""The prior sd of the metric's entries, which are inverse lengths in the unit cube."""
+
+
+@dataclass(frozen=True)
+class Hyperparameters:
+    metric: list[list[float]]  # inputs are multiplied by this before distances are taken
+    signal: float  # variances, in units of the targets
+    noise: float
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianProcess:
+    inputs: Tensor  # [n, parameters], in the unit cube
+    targets: Tensor  # [n]
+    known_noise: Tensor  # [n] variances, added to the learned one
+    hyper: Hyperparameters
+
+    @cached_property
+    def _metric(self) -> Tensor:
+        return self.inputs.new_tensor(self.hyper.metric)
+
+    def kernel(self, left: Tensor, right: Tensor) -> Tensor:
+        a, b = left @ self._metric, right @ self._metric
+        squared = torch.addmm(a.square().sum(1, keepdim=True) + b.square().sum(1), a, b.T, alpha=-2)
+        reach = (3 * squared).clamp(min=1e-24).sqrt()
+        return (1 + reach) * (math.log(self.hyper.signal) - reach).exp()
+
+    @cached_property
+    def _inverse(self) -> Tensor:
+        covariance = self.kernel(self.inputs, self.inputs) + torch.diag(self.known_noise + self.hyper.noise)
+        return torch.cholesky_inverse(torch.linalg.cholesky(covariance))
+
+    @cached_property
+    def _weights(self) -> Tensor:
+        return self._inverse @ (self.targets - self.targets.mean())
+
+    def mean(self, points: Tensor) -> Tensor:
+        parts = [self.kernel(part, self.inputs) @ self._weights for part in points.split(1024)]
+        return torch.cat(parts) + self.targets.mean()
+
+    def predict(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean and the variance at each point."""
+        cross = self.kernel(points, self.inputs)
+        variance = self.hyper.signal - (cross @ self._inverse * cross).sum(1)
+        return cross @ self._weights + self.targets.mean(), variance.clamp(min=0)
+
+    def sample(self, points: Tensor, n: int, generator: torch.Generator) -> Tensor:
+        """`[n, points]`: functions drawn from the posterior."""
+        covariance = self.covariance(points)
+        covariance.diagonal().add_(1e-8 * self.hyper.signal)
+        noise = points.new_empty(n, len(points)).normal_(generator=generator)
+        return self.mean(points) + noise @ torch.linalg.cholesky(covariance).T
+
+    def covariance(self, points: Tensor) -> Tensor:
+        cross = self.kernel(points, self.inputs)
+        return self.kernel(points, points) - cross @ self._inverse @ cross.T
+
+    def residuals(self) -> Tensor:
+        """Each target less its prediction from all the others."""
+        return self._weights / self._inverse.diag()
+
+
+def fit(
+    inputs: Tensor, targets: Tensor, known_noise: Tensor, start: Hyperparameters | None, iterations: int
+) -> GaussianProcess:
+    """Climb the marginal likelihood, from an earlier fit's hyperparameters if there is one."""
+    from scipy.optimize import minimize
+
+    d, scale = inputs.shape[1], float(targets.var(correction=0)) + float(known_noise.mean()) + 1e-12
+    x, known = inputs.cpu().numpy(), known_noise.cpu().numpy() / scale
+    y = (targets - targets.mean()).cpu().numpy()[:, None] / math.sqrt(scale)
+    kernel, likelihood, inference, threads = _gpy(d)
+
+    def loss(vector: np.ndarray) -> tuple[float, np.ndarray]:
+        metric, (signal, noise) = vector[2:].reshape(d, d), np.exp(vector[:2])
+        z = x @ metric
+        shape = kernel.K(z)
+        _, evidence, slopes = inference.inference(kernel, z, likelihood, y, K=signal * shape, variance=known + noise)
+        slope = slopes["dL_dK"]
+        by_metric = signal * x.T @ kernel.gradients_X(slope, z) - metric / METRIC_SCALE**2
+        gradient = [signal * (slope * shape).sum() - vector[0], noise * np.trace(slope), *by_metric.ravel()]
+        return (vector[0] ** 2 + (metric**2).sum() / METRIC_SCALE**2) / 2 - float(evidence), -np.array(gradient)
+
+    start = start or Hyperparameters((3 / math.sqrt(d) * np.eye(d)).tolist(), scale, 0.03 * scale)
+    bounds = np.array([(-5.0, 4.0), (-11.0, 1.0)] + [(-300.0, 300.0)] * d * d)
+    first = np.concatenate([np.log([start.signal / scale, start.noise / scale]), np.ravel(start.metric)])
+    # On matrices this small, a second thread only fights with torch's.
+    with threads.limit(limits=1, user_api="blas"):
+        options = {"maxfun": iterations, "ftol": 1e-4}
+        best = minimize(loss, first.clip(*bounds.T), jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
+    signal, noise = (np.exp(best[:2]) * scale).tolist()
+    return GaussianProcess(
+        inputs, targets, known_noise, Hyperparameters(best[2:].reshape(d, d).tolist(), signal, noise)
+    )
+
+
+@cache
+def _gpy(dimensions: int) -> tuple:
+    """GPy's parts, without its model class: that has no full metric, and spends most of a fit on bookkeeping."""
+    import GPy
+    from threadpoolctl import ThreadpoolController
+
+    inference = GPy.inference.latent_function_inference.ExactGaussianInference()
+    return GPy.kern.Matern32(dimensions), GPy.likelihoods.Gaussian(), inference, ThreadpoolController()

@@ -1,0 +1,95 @@
+"""The likelihood-free methods and their settings."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+from ..posterior import Posterior
+from ..priors import Prior
+from . import bolfi, rejection
+from .factors import Measure, SimulatedFactor
+
+MAX_REPEATS = 100_000
+
+
+@dataclass(frozen=True)
+class Method(ABC):
+    """For each observation, simulate `repeats` times at each of `points` parameter values, `batch` at a time.
+
+    Left as `None`, `points` is 50 for each parameter and at least 100 (ABC: 2,048), `batch` is a fifth of the
+    points, and `repeats` is 1 for a black box and 256 for the built-in agents (ABC: 32).
+    """
+
+    points: int | None = None
+    repeats: int | None = None
+    batch: int | None = None
+
+    name: ClassVar[str]
+    max_points: ClassVar[int] = 2000  # a Gaussian process takes time in the cube of this
+    cheap_repeats: ClassVar[int] = 256
+
+    def __post_init__(self) -> None:
+        limits = {"points": (10, self.max_points), "repeats": (1, MAX_REPEATS), "batch": (1, self.max_points)}
+        for setting, (low, high) in limits.items():
+            value = getattr(self, setting)
+            if value is not None and not (value == int(value) and low <= value <= high):
+                raise ValueError(f"{self.name} needs {setting} from {low} to {high:,}, not {value}")
+
+    def n_points(self, prior: Prior) -> int:
+        return self.points or min(max(100, 50 * len(prior)), 500)
+
+    def n_batch(self, prior: Prior) -> int:
+        return self.batch or self.n_points(prior) // 5
+
+    @abstractmethod
+    def factor(self, measure: Measure, belief: Posterior, prior: Prior, seed: int) -> SimulatedFactor:
+        """One observation's likelihood. `prior` covers the parameters of `belief` that the simulator uses."""
+
+
+@dataclass(frozen=True)
+class Bolfi(Method):
+    name = "bolfi"
+
+    def factor(self, measure: Measure, belief: Posterior, prior: Prior, seed: int) -> SimulatedFactor:
+        return bolfi.search(measure, belief, prior, self.n_points(prior), self.n_batch(prior), seed)
+
+
+@dataclass(frozen=True)
+class Abc(Method):
+    name, max_points, cheap_repeats = "abc", 200_000, 32
+
+    def n_points(self, prior: Prior) -> int:
+        return self.points or 2048
+
+    def factor(self, measure: Measure, belief: Posterior, prior: Prior, seed: int) -> SimulatedFactor:
+        batch = self.batch or 512
+        return rejection.search(measure, prior, self.n_points(prior), batch, seed, belief.device)
+
+
+@dataclass(frozen=True)
+class Elfi(Method):
+    """ELFI's own BOLFI, which acquires one point at a time, on the mean distance of the repeats."""
+
+    name = "elfi"
+
+    def factor(self, measure: Measure, belief: Posterior, prior: Prior, seed: int) -> SimulatedFactor:
+        from . import elfi_bridge
+
+        return elfi_bridge.search(measure, prior, self.n_points(prior), seed, belief.device)
+
+
+METHODS: dict[str, type[Method]] = {method.name: method for method in (Bolfi, Abc, Elfi)}
+
+
+def pick_method(method: str | Method) -> Method:
+    if isinstance(method, Method):
+        return method
+    if str(method).lower() not in METHODS:
+        raise ValueError(f"unknown method {method!r}; the likelihood-free ones are {', '.join(METHODS)}")
+    return METHODS[method.lower()]()
+
+
+def derive_seed(*parts: object) -> int:
+    """A seed that depends on these names and numbers alone, not on what ran before or where."""
+    return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=4).digest()) >> 1

@@ -1,0 +1,120 @@
+"""Weighted points that stand for a posterior.
+
+While it can, a posterior is integrated on a fixed Sobol grid over the prior: quick, accurate, and the same in
+whatever order the observations came. One too narrow for the grid is sampled by tempered sequential Monte Carlo.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+
+import torch
+from torch import Tensor
+
+from .logspace import effective_size
+from .priors import Prior
+from .smc import temper
+
+LogLikelihood = Callable[[Mapping[str, Tensor]], Tensor]
+
+LARGEST_GRID = 2**18
+SMC_SIZE = 2**15
+"""The effective size that sequential Monte Carlo aims for. It is run again when a quarter of that is left."""
+
+
+class Points:
+    """Places in parameter space, with what summaries need of them. Shared by every posterior that uses them."""
+
+    def __init__(self, prior: Prior, unit: Tensor) -> None:
+        self.unit = unit
+        self.named = prior.from_unit(unit)
+        self.values = torch.stack(list(self.named.values()))
+
+    def __len__(self) -> int:
+        return self.values.shape[1]
+
+    @cached_property
+    def order(self) -> Tensor:
+        return self.values.argsort(1)
+
+    @cached_property
+    def largest(self) -> Tensor:
+        return self.values.T.contiguous().argmax(1)
+
+
+@lru_cache(maxsize=8)
+def _grid(prior: Prior, n: int, seed: int, device: torch.device) -> Points:
+    return Points(prior, prior.sobol(n, seed, device))
+
+
+@dataclass(frozen=True, eq=False)
+class Particles:
+    points: Points
+    log_weights: Tensor  # they sum to the evidence
+    least_size: float  # below this effective size the points no longer cover the posterior well enough
+
+    @classmethod
+    def on_grid(cls, prior: Prior, seed: int, device: torch.device, n: int | None = None) -> "Particles":
+        """The prior itself."""
+        # A Sobol grid's advantage over random points fades with the dimension.
+        first, least = (2**14, 2**10) if len(prior) <= 2 else (2**16, 2**12)
+        points = _grid(prior, n or first, seed, device)
+        return cls(points, torch.full_like(points.values[0], -math.log(len(points))), least)
+
+    @classmethod
+    def fit(cls, prior: Prior, log_likelihood: LogLikelihood, seed: int, device: torch.device) -> "Particles":
+        """Cover the posterior afresh. Starting from the prior, and not from an earlier posterior's points, is
+        what lets late evidence move the mass to where none was left."""
+        grid = cls.on_grid(prior, seed, device)
+        fitted = grid.reweighted(log_likelihood)
+        if fitted.adequate:
+            return fitted
+        needed = 2 ** math.ceil(math.log2(1.5 * len(grid.points) * grid.least_size / fitted.effective_size))
+        if needed <= LARGEST_GRID:
+            finer = cls.on_grid(prior, seed, device, needed).reweighted(log_likelihood)
+            if finer.adequate:
+                return finer
+        unit, log_weights = temper(
+            lambda unit: log_likelihood(prior.from_unit(unit)),
+            grid.points.unit,
+            fitted.log_weights - grid.log_weights,
+            SMC_SIZE,
+            torch.Generator(device).manual_seed(seed),
+        )
+        return cls(Points(prior, unit), log_weights, SMC_SIZE / 4)
+
+    def reweighted(self, log_likelihood: LogLikelihood) -> "Particles":
+        return replace(self, log_weights=self.log_weights + log_likelihood(self.points.named))
+
+    @cached_property
+    def weights(self) -> Tensor:
+        return self.log_weights.softmax(0)
+
+    @cached_property
+    def effective_size(self) -> float:
+        return effective_size(self.log_weights)
+
+    @property
+    def adequate(self) -> bool:
+        return self.effective_size >= self.least_size
+
+    @cached_property
+    def log_evidence(self) -> float:
+        return float(self.log_weights.logsumexp(0))
+
+    def moments(self) -> tuple[Tensor, Tensor]:
+        """Each parameter's mean and standard deviation."""
+        mean = self.points.values @ self.weights
+        return mean, ((self.points.values - mean[:, None]).square() @ self.weights).sqrt()
+
+    def quantiles(self, shares: list[float]) -> Tensor:
+        """`[parameters, shares]`."""
+        order = self.points.order
+        wanted = self.weights.new_tensor(shares).repeat(len(order), 1)
+        rank = torch.searchsorted(self.weights.take(order).cumsum(1), wanted).clamp(max=len(self.points) - 1)
+        return self.points.values.gather(1, order.gather(1, rank))
+
+    def p_largest(self) -> Tensor:
+        """For each parameter, the chance that it is the largest."""
+        return self.points.largest.bincount(self.weights, len(self.points.values)).clamp(max=1)

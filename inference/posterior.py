@@ -1,0 +1,198 @@
+"""The posterior: a prior, and one stored likelihood factor for each observation.
+
+No density is ever refitted to draws, so chaining loses nothing and the order of observations does not matter.
+"""
+
+import copy
+import itertools
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from .logspace import LOG_ZERO, Impossible, is_impossible, with_infinities
+from .particles import LogLikelihood, Particles
+from .priors import Prior, PriorLike
+from .smc import resample
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+DRAWS = 4000
+"""How many equally weighted draws are exported by default."""
+
+
+@dataclass(frozen=True)
+class Observation:
+    name: str
+    factor: LogLikelihood  # from named parameter values [N] to the log likelihood [N]
+    weight: float = 1.0  # the power to which the likelihood is raised
+
+    def __call__(self, values: Mapping[str, Tensor]) -> Tensor:
+        like = next(iter(values.values()))
+        fit = torch.as_tensor(self.factor(values), dtype=like.dtype, device=like.device).expand_as(like)
+        if not (fit < torch.inf).all():
+            raise ValueError(f"the log likelihood of observation {self.name!r} is NaN or infinitely large")
+        if self.weight == 0:
+            return torch.zeros_like(fit)
+        return (self.weight * fit).masked_fill(is_impossible(fit), LOG_ZERO)
+
+
+class Posterior:
+    """A belief about named parameters. It never changes: `update` and the like return a new one.
+
+    `Posterior({"a": (0, 1), "b": LogUniform(0.1, 10)})` is the belief before any observation.
+    """
+
+    def __init__(self, prior: PriorLike, *, seed: int = 0, device: torch.device | str = "cpu") -> None:
+        self.prior = Prior(prior)
+        self.seed, self.device = seed, torch.device(device)
+        self.observations: tuple[Observation, ...] = ()
+        self.particles = Particles.on_grid(self.prior, seed, self.device)
+        self.log_evidence: tuple[float, ...] = ()  # of each observation, given those before it
+
+    def __repr__(self) -> str:
+        return f"Posterior after {len(self.observations)} observations\n{self.summary().round(3)}"
+
+    def update(self, log_likelihood: LogLikelihood, name: str | None = None) -> "Posterior":
+        """The belief after one more observation, given as a function from named tensors to a log likelihood."""
+        return self.with_observations([Observation(self.name_for(name), log_likelihood)])
+
+    def name_for(self, name: str | None) -> str:
+        """The name that the next observation gets: its number by default, and never one that is taken."""
+        taken = {observation.name for observation in self.observations}
+        name = str(len(taken) + 1 if name is None else name)
+        options = (name if n == 1 else f"{name} ({n})" for n in itertools.count(1))
+        return next(option for option in options if option not in taken)
+
+    def with_observations(self, observations: Iterable[Observation]) -> "Posterior":
+        new = copy.copy(self)
+        for observation in observations:
+            new.observations += (observation,)
+            with torch.no_grad():
+                particles = new.particles.reweighted(observation)
+                if not particles.adequate or particles.log_evidence < LOG_ZERO / 2:
+                    particles = Particles.fit(self.prior, new.log_likelihood, self.seed, self.device)
+            if particles.log_evidence < LOG_ZERO / 2:
+                raise Impossible(f"no parameter values can produce observation {observation.name!r}")
+            new.log_evidence += (particles.log_evidence - new.particles.log_evidence,)
+            new.particles = particles
+        return new
+
+    def without(self, name: str) -> "Posterior":
+        """The belief had this observation never been made."""
+        if name not in (names := [observation.name for observation in self.observations]):
+            raise ValueError(f"no observation is named {name!r}; there are {names}")
+        return self._from(observation for observation in self.observations if observation.name != name)
+
+    def discounted(self, keep: float) -> "Posterior":
+        """The belief in which each observation counts `keep` times as much as the one after it."""
+        if not 0 <= keep <= 1:
+            raise ValueError(f"keep must be from 0 to 1, not {keep}")
+        last = len(self.observations) - 1
+        return self._from(replace(o, weight=keep ** (last - i)) for i, o in enumerate(self.observations))
+
+    def widened(self, parameters: PriorLike) -> "Posterior":
+        """The same belief, over those of `parameters` that it lacks as well."""
+        if not (new := {name: given for name, given in parameters.items() if name not in self.prior}):
+            return self
+        return self._from(self.observations, {**self.prior, **new})
+
+    def _from(self, observations: Iterable[Observation], prior: PriorLike | None = None) -> "Posterior":
+        return Posterior(prior or self.prior, seed=self.seed, device=self.device).with_observations(observations)
+
+    def log_likelihood(self, values: Mapping[str, Tensor]) -> Tensor:
+        """Of all the observations together. Differentiable wherever their factors are."""
+        nothing = torch.zeros_like(next(iter(values.values())))
+        return sum((observation(values) for observation in self.observations), nothing)
+
+    def log_prob(self, values: Mapping[str, ArrayLike] | pd.DataFrame) -> np.ndarray:
+        """The normalised log density at the given values of every parameter; arrays broadcast."""
+        if missing := [name for name in self.prior if name not in values]:
+            raise ValueError(f"log_prob needs a value for every parameter, and lacks {missing}")
+        arrays = np.broadcast_arrays(*(np.asarray(values[name], float) for name in self.prior))
+        flat = torch.tensor(np.stack(arrays).reshape(len(arrays), -1), device=self.device)
+        density = self.prior.log_prob(dict(zip(self.prior, flat, strict=True)))
+        if (inside := density > -torch.inf).any():
+            fit = self.log_likelihood(dict(zip(self.prior, flat[:, inside], strict=True)))
+            density[inside] += with_infinities(fit) - self.particles.log_evidence
+        return density.cpu().numpy().reshape(arrays[0].shape)
+
+    def sample(self, n: int = DRAWS, *, seed: int = 0) -> pd.DataFrame:
+        """`n` equally weighted draws, a column for each parameter. Past the effective size, draws repeat."""
+        chosen = resample(self.particles.weights, n, torch.Generator(self.device).manual_seed(seed))
+        return pd.DataFrame(self.particles.points.values[:, chosen].T.cpu().numpy(), columns=list(self.prior))
+
+    def summary(self, level: float = 0.9) -> pd.DataFrame:
+        """Each parameter's mean, sd, median, and the central interval that holds `level` of its mass."""
+        if not 0 < level < 1:
+            raise ValueError(f"level must be between 0 and 1, not {level}")
+        quantiles = self.particles.quantiles([0.5, (1 - level) / 2, (1 + level) / 2])
+        table = torch.column_stack([*self.particles.moments(), quantiles]).cpu().numpy()
+        names = pd.Index(list(self.prior), name="parameter")
+        return pd.DataFrame(table, index=names, columns=["mean", "sd", "median", "low", "high"])
+
+    def p_best(self) -> pd.Series:
+        """For each parameter, the chance that it is the largest."""
+        return pd.Series(self.particles.p_largest().cpu().numpy(), index=list(self.prior), name="p_best")
+
+    @property
+    def evidence(self) -> pd.Series:
+        """The log probability of each observation, given those before it."""
+        names = pd.Index([observation.name for observation in self.observations], name="observation")
+        return pd.Series(self.log_evidence, index=names, dtype=float, name="log_evidence")
+
+    @property
+    def effective_size(self) -> float:
+        """How many independent draws the weighted points behind the summaries are worth."""
+        return self.particles.effective_size
+
+    @property
+    def searches(self) -> pd.DataFrame:
+        """For each observation with a simulated likelihood: simulations, failures, threshold and misfit."""
+        from .likelihood_free.factors import searches
+
+        return searches(self)
+
+    def simulation_error(self) -> pd.DataFrame:
+        """How far each mean and `p_best` may be off, from simulation noise and from the choice of threshold."""
+        from .likelihood_free.factors import simulation_error
+
+        return simulation_error(self)
+
+    def pyro_model(self) -> dict[str, Tensor]:
+        """Call this inside a Pyro model: it samples each parameter from its prior, and adds each factor."""
+        import pyro
+
+        from .pyro_tools import prior_sample
+
+        values = {name: prior_sample(name, self.prior[name], self.device) for name in self.prior}
+        flat = dict(zip(values, (v.reshape(-1) for v in torch.broadcast_tensors(*values.values())), strict=True))
+        shape = torch.broadcast_shapes(*(value.shape for value in values.values()))
+        for observation in self.observations:
+            pyro.factor(f"observation {observation.name}", observation(flat).reshape(shape))
+        return values
+
+    def to_arviz(self, draws: int = DRAWS) -> "xr.DataTree":
+        """One chain of resampled draws. Judge it by its `effective_size` attribute: R-hat does not apply."""
+        from .storage import to_tree
+
+        return to_tree(self, draws)
+
+    def save(self, path: str | Path) -> None:
+        """Write a netCDF file that ArviZ opens, and from which `load_posterior` rebuilds this posterior."""
+        from .storage import save
+
+        save(self, Path(path))
+
+    def describe(self) -> dict[str, Any]:
+        """Everything that defines this posterior, as plain data."""
+        from .storage import describe
+
+        return describe(self)

@@ -1,0 +1,157 @@
+"""Priors: independent, named parameters. Inference works in the unit cube that their quantiles map onto."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, distributions
+
+MAX_PARAMETERS = 100
+
+
+class Distribution(ABC):
+    """The prior of one parameter."""
+
+    @abstractmethod
+    def torch(self, device: torch.device | str = "cpu") -> distributions.Distribution:
+        """The same distribution in torch, in double precision."""
+
+    def quantile(self, share: Tensor) -> Tensor:
+        return self.torch(share.device).icdf(share)
+
+    def cdf(self, value: Tensor) -> Tensor:
+        return self.torch(value.device).cdf(value)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        density = self.torch(value.device).log_prob(value)
+        return density.masked_fill(density.isnan() & ~value.isnan(), -math.inf)  # the log of a negative value
+
+    def describe(self) -> dict[str, Any]:
+        return {"family": type(self).__name__, **asdict(self)}  # type: ignore[call-overload]
+
+
+def _pair(first: float, second: float, device: torch.device | str) -> Tensor:
+    return torch.tensor([first, second], dtype=torch.float64, device=device)
+
+
+@dataclass(frozen=True)
+class Uniform(Distribution):
+    low: float
+    high: float
+
+    def __post_init__(self) -> None:
+        if not -math.inf < self.low < self.high < math.inf:
+            raise ValueError(f"a range needs two finite numbers, the lower first, not {self.low} and {self.high}")
+
+    def torch(self, device: torch.device | str = "cpu") -> distributions.Distribution:
+        # torch leaves the upper bound out of the support; users expect a density there.
+        low, high = _pair(self.low, math.nextafter(self.high, math.inf), device)
+        return distributions.Uniform(low, high, validate_args=False)
+
+
+@dataclass(frozen=True)
+class LogUniform(Distribution):
+    """Uniform on a log scale: every factor of ten between the bounds is equally likely."""
+
+    low: float
+    high: float
+
+    def __post_init__(self) -> None:
+        if not 0 < self.low < self.high < math.inf:
+            raise ValueError(f"a log range needs two positive numbers, the lower first, not {self.low}, {self.high}")
+
+    def torch(self, device: torch.device | str = "cpu") -> distributions.Distribution:
+        logarithm = Uniform(math.log(self.low), math.log(self.high)).torch(device)
+        return distributions.TransformedDistribution(logarithm, distributions.ExpTransform(), validate_args=False)
+
+
+@dataclass(frozen=True)
+class Normal(Distribution):
+    mean: float
+    sd: float
+
+    def __post_init__(self) -> None:
+        if not (math.isfinite(self.mean) and 0 < self.sd < math.inf):
+            raise ValueError(f"a normal prior needs a finite mean and a positive sd, not {self.mean}, {self.sd}")
+
+    def torch(self, device: torch.device | str = "cpu") -> distributions.Distribution:
+        mean, sd = _pair(self.mean, self.sd, device)
+        return distributions.Normal(mean, sd, validate_args=False)
+
+
+@dataclass(frozen=True)
+class LogNormal(Normal):
+    """A parameter whose logarithm has this mean and sd."""
+
+    def torch(self, device: torch.device | str = "cpu") -> distributions.Distribution:
+        mean, sd = _pair(self.mean, self.sd, device)
+        return distributions.LogNormal(mean, sd, validate_args=False)
+
+
+FAMILIES = {family.__name__: family for family in (Uniform, LogUniform, Normal, LogNormal)}
+
+PriorLike = Mapping[str, Distribution | tuple[float, float]]
+
+
+class Prior(Mapping[str, Distribution]):
+    """Independent parameters by name. A pair `(low, high)` stands for a uniform distribution."""
+
+    def __init__(self, parameters: PriorLike) -> None:
+        if not 0 < len(parameters) <= MAX_PARAMETERS:
+            raise ValueError(f"a prior needs from 1 to {MAX_PARAMETERS} parameters, not {len(parameters)}")
+        self._parameters = {name: _distribution(name, given) for name, given in parameters.items()}
+
+    def __getitem__(self, name: str) -> Distribution:
+        return self._parameters[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._parameters)
+
+    def __len__(self) -> int:
+        return len(self._parameters)
+
+    def __hash__(self) -> int:
+        return hash(tuple(self.items()))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Prior) and list(self.items()) == list(other.items())
+
+    def __repr__(self) -> str:
+        return f"Prior({self._parameters})"
+
+    def from_unit(self, unit: Tensor) -> dict[str, Tensor]:
+        """Named values `[N]` for points `[parameters, N]` of the unit cube."""
+        inside = unit.clamp(1e-15, 1 - 1e-15)
+        return {name: self[name].quantile(row) for name, row in zip(self, inside, strict=True)}
+
+    def to_unit(self, values: Mapping[str, Tensor]) -> Tensor:
+        return torch.stack([self[name].cdf(values[name]) for name in self])
+
+    def log_prob(self, values: Mapping[str, Tensor]) -> Tensor:
+        return torch.stack([self[name].log_prob(values[name]) for name in self]).sum(0)
+
+    def sobol(self, n: int, seed: int, device: torch.device | str = "cpu") -> Tensor:
+        """`[parameters, n]` points that fill the unit cube more evenly than random ones."""
+        engine = torch.quasirandom.SobolEngine(len(self), scramble=True, seed=seed)
+        return engine.draw(n, dtype=torch.float64).T.contiguous().to(device)
+
+    def describe(self) -> dict[str, Any]:
+        return {name: distribution.describe() for name, distribution in self.items()}
+
+    @classmethod
+    def rebuild(cls, description: Mapping[str, Mapping[str, Any]]) -> "Prior":
+        def one(family: str, **settings: float) -> Distribution:
+            return FAMILIES[family](**settings)
+
+        return cls({name: one(**entry) for name, entry in description.items()})
+
+
+def _distribution(name: str, given: Distribution | tuple[float, float]) -> Distribution:
+    if isinstance(given, Distribution):
+        return given
+    if not (isinstance(given, tuple | list) and len(given) == 2):
+        raise ValueError(f"the prior of {name!r} must be (low, high) or one of {', '.join(FAMILIES)}")
+    return Uniform(float(given[0]), float(given[1]))

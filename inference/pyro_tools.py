@@ -1,0 +1,111 @@
+"""Running Pyro models the way that the rest of the engine runs: seeded, in one process, into an ArviZ tree."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pyro
+import torch
+import xarray as xr
+from arviz_base import from_dict
+from pyro import poutine
+from pyro.distributions.torch_distribution import TorchDistributionMixin
+from pyro.infer import MCMC, NUTS, config_enumerate, infer_discrete
+from pyro.poutine.util import prune_subsample_sites
+from torch import Tensor
+
+from .logspace import with_infinities
+from .priors import Distribution
+
+Model = Callable[[], Any]
+
+PLATES = 4
+"""The deepest nesting of plates that is supported. Enumerated values lie on the axes to their left."""
+
+
+def as_pyro(distribution: Distribution, device: torch.device) -> TorchDistributionMixin:
+    """Pyro's twin of the torch distribution."""
+    plain = distribution.torch(device)
+    if type(plain) is torch.distributions.TransformedDistribution:
+        base = pyro.distributions.Uniform(plain.base_dist.low, plain.base_dist.high)
+        bounded = pyro.distributions.TransformedDistribution(base, plain.transforms)
+        # Left alone, the support would be all positive numbers, and a sampler would step outside the bounds.
+        support = torch.distributions.constraints.interval(base.low.exp(), base.high.exp())
+        return type("LogUniform", (type(bounded),), {"support": support})(base, plain.transforms)
+    return getattr(pyro.distributions, type(plain).__name__)(*(getattr(plain, n) for n in plain.arg_constraints))
+
+
+def prior_sample(name: str, prior: Any, device: torch.device) -> Any:
+    """A sample site if `prior` is one of our distributions or one of Pyro's. Anything else is a fixed value."""
+    if isinstance(prior, Distribution):
+        prior = as_pyro(prior, device)
+    return pyro.sample(name, prior).to(device, torch.float64) if isinstance(prior, TorchDistributionMixin) else prior
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Pyro draws from torch's global generator; this borrows it and puts it back."""
+    with torch.random.fork_rng():
+        torch.manual_seed(seed)
+        yield
+
+
+def run_nuts(
+    model: Model, *, chains: int = 4, draws: int = 500, warmup: int = 300, seed: int = 0, progress: bool = False
+) -> xr.DataTree:
+    """Sample a model that takes no arguments. Discrete sites are summed out, and then drawn for each sample.
+
+    Chains run one after another, because Pyro's parallel ones hang in notebooks. The tree has `posterior`,
+    `sample_stats` and `log_likelihood`, in which the observations within a plate are scored together, with
+    that plate's discrete sites summed out.
+    """
+    groups: dict[str, dict[str, list]] = {name: defaultdict(list) for name in ("posterior", "log_likelihood")}
+    diverging = np.zeros((chains, draws), bool)
+    with seeded(seed):
+        for chain in range(chains):
+            sampler = MCMC(NUTS(model, full_mass=True), draws, warmup, disable_progbar=not progress)
+            sampler.run()
+            diverging[chain, sampler._diagnostics[0]["divergences"]] = True
+            samples = sampler.get_samples()
+            for draw in range(draws):
+                fixed = {name: values[draw] for name, values in samples.items()}
+                for group, values in zip(groups.values(), _complete(model, fixed), strict=True):
+                    for name, value in values.items():
+                        group[name].append(value.cpu().numpy())
+    arrays = {
+        group: {name.replace("/", "_"): np.reshape(v, (chains, draws, *v[0].shape)) for name, v in values.items()}
+        for group, values in groups.items()
+        if values
+    }
+    labels = {key: getattr(model, key, None) for key in ("dims", "coords")}
+    return from_dict({**arrays, "sample_stats": {"diverging": diverging}}, **labels)
+
+
+@torch.no_grad()
+def _complete(model: Model, fixed: dict[str, Tensor]) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+    """Given the continuous sites: the values of all unobserved sites, and the pointwise log likelihood."""
+    enumerated = config_enumerate(poutine.condition(model, fixed))
+    trace = prune_subsample_sites(poutine.trace(poutine.enum(enumerated, -PLATES - 1)).get_trace())
+    trace.compute_log_prob()
+    sites = {name: site for name, site in trace.nodes.items() if site["type"] == "sample" and name not in fixed}
+    derived = [name for name, site in sites.items() if site["infer"].get("_deterministic")]
+    hidden = [name for name, site in sites.items() if not site["is_observed"]]
+
+    by_plates = defaultdict(list)
+    for name in (name for name in sites if name not in derived):
+        by_plates[frozenset(frame.name for frame in sites[name]["cond_indep_stack"])].append(name)
+    pointwise = {}
+    for names in by_plates.values():
+        joint = sum(sites[name]["log_prob"] for name in names)
+        own = [sites[name]["infer"]["_enumerate_dim"] for name in names if name in hidden]
+        joint = joint.logsumexp(own, keepdim=True) if own else joint
+        # Where a discrete site from outside the plate is left over, the observations do not separate.
+        if (observed := [name for name in names if name not in hidden]) and joint.shape[:-PLATES].numel() == 1:
+            depth = sum(frame.vectorized for frame in sites[names[0]]["cond_indep_stack"])
+            pointwise["_".join(observed)] = with_infinities(joint.reshape(joint.shape[joint.ndim - depth :]))
+
+    if hidden:
+        trace = poutine.trace(infer_discrete(enumerated, first_available_dim=-PLATES - 1)).get_trace()
+    return fixed | {name: trace.nodes[name]["value"] for name in hidden + derived}, pointwise

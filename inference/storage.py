@@ -1,0 +1,85 @@
+"""Posteriors as ArviZ trees and netCDF files.
+
+A file holds draws for ArviZ, and a JSON definition of each posterior's prior and factors for this package.
+"""
+
+import json
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import xarray as xr
+
+from .files import replacing
+from .particles import LogLikelihood
+from .posterior import DRAWS, Observation, Posterior
+from .priors import Prior
+
+FORMAT = 1
+ONLY = ""  # the name of a posterior that was saved on its own
+
+Builders = Mapping[str, Callable[[dict[str, Any]], LogLikelihood]]
+"""For each kind of factor, how to make one from what its `describe` method returned."""
+
+
+def describe(posterior: Posterior) -> dict[str, Any]:
+    observations = []
+    for observation in posterior.observations:
+        if not hasattr(observation.factor, "describe"):
+            raise ValueError(
+                f"observation {observation.name!r} is a Python function, and files hold only data. "
+                "Save the draws instead, with to_arviz().to_netcdf(path)"
+            )
+        factor = observation.factor.describe()
+        observations.append({"name": observation.name, "weight": observation.weight, "factor": factor})
+    return {"prior": posterior.prior.describe(), "seed": posterior.seed, "observations": observations}
+
+
+def rebuild(definition: Mapping[str, Any], builders: Builders, device: torch.device | str) -> Posterior:
+    prior = Posterior(Prior.rebuild(definition["prior"]), seed=definition["seed"], device=device)
+    return prior.with_observations(
+        Observation(entry["name"], builders[entry["factor"]["kind"]](entry["factor"]), entry["weight"])
+        for entry in definition["observations"]
+    )
+
+
+def draws_dataset(variables: Mapping[str, tuple[tuple[str, ...], np.ndarray]], **coords: Any) -> xr.Dataset:
+    """ArviZ's layout for arrays `[draws, *dims]` that are independent draws, and so form a single chain."""
+    data = {name: (("chain", "draw", *dims), values[None]) for name, (dims, values) in variables.items()}
+    draws = len(next(iter(variables.values()))[1])
+    return xr.Dataset(data, {"chain": [0], "draw": np.arange(draws), **coords}, {"inference_library": "tom"})
+
+
+def to_tree(posterior: Posterior, draws: int) -> xr.DataTree:
+    sample = posterior.sample(draws)
+    # netCDF reserves the slash, and ArviZ the names of its two axes.
+    names = {name: f"{name}_" if name in ("chain", "draw") else name.replace("/", "_") for name in sample}
+    dataset = draws_dataset({names[name]: ((), sample[name].to_numpy()) for name in sample})
+    dataset.attrs["effective_size"] = posterior.effective_size
+    return xr.DataTree.from_dict({"posterior": dataset, "evidence": posterior.evidence.to_frame().to_xarray()})
+
+
+def definitions_dataset(definitions: Mapping[str, Mapping[str, Any]]) -> xr.Dataset:
+    texts = np.array([json.dumps(definition) for definition in definitions.values()], dtype=object)
+    return xr.Dataset({"definition": ("name", texts)}, {"name": list(definitions)}, {"format": FORMAT})
+
+
+def save(posterior: Posterior, path: Path) -> None:
+    tree = to_tree(posterior, DRAWS)
+    tree["definitions"] = xr.DataTree(definitions_dataset({ONLY: describe(posterior)}))
+    with replacing(path) as draft:
+        tree.to_netcdf(draft, engine="h5netcdf")
+
+
+def read_definitions(path: Path) -> dict[str, Any]:
+    """The definition of every posterior in a file, by name."""
+    path.stat()  # a missing file is reported as that
+    try:
+        stored = xr.load_dataset(path, group="definitions", engine="h5netcdf")
+    except OSError as error:
+        raise ValueError(f"{path} is not a saved posterior") from error
+    if stored.attrs["format"] > FORMAT:
+        raise ValueError(f"{path} was saved by a later version of tom; upgrade to open it")
+    return {str(n): json.loads(text) for n, text in zip(stored.name.values, stored.definition.values, strict=True)}

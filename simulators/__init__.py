@@ -1,0 +1,5 @@
+"""Batched tabular MDPs, grids built on them, planning and rollouts. Knows nothing of posteriors."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

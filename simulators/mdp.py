@@ -1,0 +1,90 @@
+"""A tabular MDP as a table of successors.
+
+Shapes, here and in the rest of the engine: S states, A actions, K outcomes of an action, and D draws (variants
+that share the dynamics and differ in goal or reward). The short axes K and A come first, because torch reduces
+over a leading axis many times faster than over a short trailing one.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Self
+
+import torch
+from torch import Tensor
+
+
+class MDP:
+    """One world, or many side by side: a batch of worlds is one MDP whose parts do not connect.
+
+    Args:
+        successors: `[A, S]` next states, or `[K, A, S]` when actions have several outcomes.
+        rewards: for taking an action in a state, `[A, S]`, or `[A, S, D]` for one table a draw. Axes of length
+            1 broadcast. Planning works in the precision of this tensor.
+        probabilities: `[K, A, S]`, the chance of each outcome. Pad with zeros where there are fewer than K.
+    """
+
+    def __init__(self, successors: Tensor, rewards: Tensor, probabilities: Tensor | None = None) -> None:
+        if successors.ndim != (2 if probabilities is None else 3):
+            raise ValueError("successors must be [actions, states], or [outcomes, actions, states] with chances")
+        self.n_actions, self.n_states = successors.shape[-2:]
+        if successors.min() < 0 or successors.max() >= self.n_states:
+            raise ValueError(f"successors must be states from 0 to {self.n_states - 1}")
+        if probabilities is not None:
+            probabilities = probabilities.to(rewards.dtype).expand(successors.shape)
+            if not ((probabilities >= 0).all() and ((probabilities.sum(0) - 1).abs() < 1e-5).all()):
+                raise ValueError("the chances of each action's outcomes must be at least 0 and sum to 1")
+        self.successors = successors.reshape(-1, self.n_actions, self.n_states)
+        self.probabilities = probabilities
+        self.rewards = torch.atleast_3d(rewards).expand(self.n_actions, self.n_states, -1)
+        self.device, self.dtype = successors.device, rewards.dtype
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        """Several MDPs with the same number of actions as one. States are numbered on from part to part."""
+        outcomes = max(len(part.successors) for part in parts)
+        draws = max(part.rewards.shape[-1] for part in parts)
+        successors, probabilities, first = [], [], 0
+        for part in parts:
+            padding = (0, 0, 0, 0, 0, outcomes - len(part.successors))
+            chances = torch.ones_like(part.successors, dtype=part.dtype)
+            chances = chances if part.probabilities is None else part.probabilities
+            successors.append(torch.nn.functional.pad(part.successors, padding) + first)
+            probabilities.append(torch.nn.functional.pad(chances, padding))
+            first += part.n_states
+        rewards = torch.cat([part.rewards.expand(-1, -1, draws) for part in parts], 1)
+        if outcomes == 1:
+            return cls(torch.cat(successors, 2)[0], rewards)
+        return cls(torch.cat(successors, 2), rewards, torch.cat(probabilities, 2))
+
+    def expected(self, outcomes: Tensor, state: Tensor | tuple[Tensor | slice, None]) -> Tensor:
+        """The mean `[A, ...]` of a quantity `[K, A, ...]` over the outcomes of each action in `state`."""
+        if self.probabilities is None:
+            return outcomes[0]
+        index = state if isinstance(state, tuple) else (state,)
+        weighted = self.probabilities[:, :, *index] * outcomes
+        # Padding may point at a state worth minus infinity, and must still count for nothing.
+        return weighted.nan_to_num(0.0, torch.inf, -torch.inf).sum(0)
+
+    def q_values(
+        self, value_of: Callable[[Tensor], Tensor], state: Tensor, draw: Tensor, discount: float = 1.0
+    ) -> Tensor:
+        """`[A, ...]` action values in just these states, given a function from next states to their values."""
+        ahead = self.expected(value_of(self.successors[:, :, state]), state)
+        rewards = self.rewards[:, state, draw if self.rewards.shape[-1] > 1 else 0]
+        return rewards.add(ahead, alpha=discount)
+
+    def chance(self, state: Tensor, reached: Tensor) -> Tensor:
+        """`[A, ...]`: the chance that each action leads from `state` to `reached`."""
+        return self.expected((self.successors[:, :, state] == reached).to(self.dtype), state)
+
+    def step(self, state: Tensor, action: Tensor, generator: torch.Generator | None = None) -> Tensor:
+        """Draw the next states."""
+        if self.probabilities is None:
+            return self.successors[0].take(action * self.n_states + state)
+        return self.successors[choose(self.probabilities[:, action, state], generator), action, state]
+
+
+def choose(probabilities: Tensor, generator: torch.Generator | None = None) -> Tensor:
+    """Draw an index along the first axis, for every position of the others."""
+    cumulative = probabilities.cumsum(0)
+    luck = torch.empty_like(cumulative[0]).uniform_(generator=generator)
+    return (cumulative[:-1] <= luck * cumulative[-1]).sum(0)

@@ -1,0 +1,144 @@
+"""Value iteration, batched over worlds and draws."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from .mdp import MDP
+
+HOPELESS = -1e30
+"""Stands in for a value of minus infinity wherever that would make a gradient, or a product with 0, undefined."""
+
+EXTRA_SWEEPS = 100_000
+"""Sweeps allowed beyond one for each state, which is all that shortest paths can need."""
+
+Rows = Tensor | slice
+Backup = Callable[[Tensor, Rows], Tensor]
+
+
+class NotConverged(RuntimeError):
+    """The values kept changing."""
+
+
+def value_iteration(
+    mdp: MDP,
+    terminal: Tensor,
+    payoff: Tensor | float = 0.0,
+    *,
+    discount: float = 1.0,
+    beta: Tensor | float = math.inf,
+    tolerance: float = 1e-11,
+) -> Tensor:
+    """The values `[S, D]` of every state under every draw. Differentiable in rewards, payoffs and beta.
+
+    Args:
+        terminal: `[S, D]` or `[S, 1]`, true where the episode ends.
+        payoff: the value of the terminal states; broadcasts to `[S, D]`.
+        discount: at 1, a state from which no policy is sure to end the episode is worth minus infinity.
+        beta: a finite value backs up `log(mean(exp(beta * Q))) / beta` in place of the largest Q.
+    """
+    if not (0 < discount <= 1 and beta > 0):
+        raise ValueError("value iteration needs a discount above 0 and at most 1, and a beta above 0")
+    payoff = torch.as_tensor(payoff, dtype=mdp.dtype, device=mdp.device)
+    terminal, payoff, _ = torch.broadcast_tensors(terminal, payoff, mdp.rewards[0])
+    sweeper = _Sweeper(mdp)
+    hard = bool(beta == math.inf)
+    # Where every action costs the same, the best successor can be picked before the cost is added.
+    flat = hard and not mdp.rewards.requires_grad and bool((mdp.rewards == mdp.rewards[:1]).all())
+
+    def backup(values: Tensor, rows: Rows) -> Tensor:
+        ahead = mdp.expected(sweeper.ahead(values, rows), (rows, None))
+        if flat:
+            best = mdp.rewards[0, rows].add(ahead.amax(0), alpha=discount)
+        else:
+            q = mdp.rewards[:, rows].add(ahead, alpha=discount)
+            best = q.amax(0) if hard else _soft_maximum(q, beta)
+        return torch.where(terminal[rows], payoff[rows], best)
+
+    with torch.no_grad():
+        values = torch.where(terminal, payoff, 0.0 if discount < 1 else -math.inf)
+        if discount == 1 and mdp.probabilities is not None:
+            # An action that may fail to move would keep its state at minus infinity for ever.
+            values[sweeper.sure_to_end(terminal, payoff > -math.inf) & ~terminal] = 0.0
+        noise = 1e3 * torch.finfo(mdp.dtype).eps
+        sweeps = sweeper.settle(values, backup, max(tolerance, noise) / min(float(beta), 1.0))
+
+    inputs = (mdp.rewards, payoff, beta)
+    if torch.is_grad_enabled() and any(isinstance(x, Tensor) and x.requires_grad for x in inputs):
+        # From the fixed point the values stay put, while their gradients converge as fast as they did.
+        for _ in range(sweeps):
+            values = backup(values, slice(None))
+    return values
+
+
+def _soft_maximum(q: Tensor, beta: Tensor | float) -> Tensor:
+    soft = ((beta * q.clamp(min=HOPELESS)).logsumexp(0) - math.log(len(q))) / beta
+    return soft.masked_fill(soft < HOPELESS / 2, -math.inf)
+
+
+class _Sweeper:
+    """Repeats a backup until nothing changes, visiting only states whose successors have just changed.
+
+    A long maze then costs time in proportion to its size, not to its size times its length.
+    """
+
+    FEW = 2048  # with fewer states than this, choosing which to visit costs more than visiting them all
+
+    def __init__(self, mdp: MDP) -> None:
+        self.mdp = mdp
+
+    def ahead(self, values: Tensor, rows: Rows) -> Tensor:
+        """`[K, A, rows, D]`: the values of the successors."""
+        successors = self.mdp.successors[:, :, rows]
+        return values.index_select(0, successors.flatten()).view(*successors.shape, -1)
+
+    def settle(self, values: Tensor, backup: Backup, tolerance: float) -> int:
+        """Bring `values` to the backup's fixed point, in place. Returns the number of sweeps."""
+        rows: Rows = slice(None)
+        for sweep in range(1, self.mdp.n_states + EXTRA_SWEEPS):
+            new = backup(values, rows)
+            changed = ((new - values[rows]).abs_() > tolerance).any(1).nonzero()[:, 0]
+            values[rows] = new
+            if not len(changed):
+                return sweep
+            if len(values) < self.FEW or len(changed) > len(values) / 16:
+                rows = slice(None)
+            else:
+                rows = self._before(changed if isinstance(rows, slice) else rows[changed])
+        raise NotConverged(
+            "value iteration did not settle: a loop may pay for ever, or beta is too close to 0 for this map"
+        )
+
+    def sure_to_end(self, terminal: Tensor, acceptable: Tensor) -> Tensor:
+        """`[S, D]`: where some policy reaches an acceptable terminal state with chance 1."""
+        hopeful = torch.ones_like(terminal)
+
+        def backup(reaches: Tensor, rows: Rows) -> Tensor:
+            risk = self.mdp.expected(self.ahead(~hopeful, rows), (rows, None))
+            chance = self.mdp.expected(self.ahead(reaches, rows), (rows, None))
+            safe_way = ((risk == 0) & (chance > 0)).any(0)
+            return torch.where(terminal[rows], acceptable[rows], safe_way).to(reaches.dtype)
+
+        while True:
+            reaches = (terminal & acceptable).to(self.mdp.dtype)
+            self.settle(reaches, backup, 0.5)
+            if torch.equal(reaches > 0, hopeful):
+                return hopeful
+            hopeful = reaches > 0
+
+    def _before(self, states: Tensor) -> Tensor:
+        """The states from which one action may lead to any of `states`."""
+        sources, ends, counts = self._arrows
+        counts = counts[states]
+        shift = (ends[states] - counts.cumsum(0)).repeat_interleave(counts)
+        return sources[shift + torch.arange(len(shift), device=shift.device)].unique()
+
+    @cached_property
+    def _arrows(self) -> tuple[Tensor, Tensor, Tensor]:
+        """All transitions' sources sorted by target, with where each target's run ends and its length."""
+        targets = self.mdp.successors.flatten()
+        counts = targets.bincount(minlength=self.mdp.n_states)
+        return targets.argsort() % self.mdp.n_states, counts.cumsum(0), counts

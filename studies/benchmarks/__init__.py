@@ -1,0 +1,1 @@
+"""Benchmarks. Each module prints a table; run one with `tom benchmark NAME`."""

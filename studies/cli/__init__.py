@@ -1,0 +1,35 @@
+"""The `tom` command. Heavy libraries are imported inside each command, so that `--help` is instant."""
+
+import warnings
+from typing import Any
+
+import click
+
+from .experiments import benchmark, calibrate, demo, study
+from .infer import goals, prefs
+
+
+class Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        """What the user can mend becomes a message, with no traceback."""
+        warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:  # click ends quietly
+            raise
+        except (ValueError, OSError) as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(
+    cls=Commands,
+    commands=[demo, goals, prefs, calibrate, study, benchmark],
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 100},
+)
+@click.version_option(package_name="tom-engine", prog_name="tom")
+def main() -> None:
+    """Infer an agent's goals and preferences from what it does.
+
+    A STUDY is a folder with worlds.json and trials.json, or one JSON or YAML file with the keys worlds and
+    trials. To see one, and a report, run: tom demo
+    """

@@ -1,0 +1,97 @@
+"""Commands that bring their own data."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import click
+
+import tom
+
+from .options import (
+    choice,
+    cluster_options,
+    csv_option,
+    deliver,
+    folder_option,
+    pick_workers,
+    preference_options,
+    run_options,
+    show,
+)
+
+
+@click.command()
+@folder_option("Where to write the report, its tables and the example studies.", default="demo")
+@run_options
+def demo(out: Path, seed: int, device: str) -> None:
+    """Run everything on bundled examples, and write a report."""
+    from tom.studies.demo import demo_files
+
+    deliver(lambda: demo_files(seed, device), out)
+
+
+@click.command()
+@click.argument("design", required=False, metavar="[STUDY]", type=click.Path(path_type=Path))
+@click.option(
+    "--method",
+    "methods",
+    multiple=True,
+    type=choice("exact", "bolfi", "abc", "elfi"),
+    help="Give once for each.  [default: exact and bolfi]",
+)
+@preference_options
+@click.option("--runs", default=200, help="How many robots to simulate.")
+@click.option("--goals", default=2, help="In each random world.")
+@click.option("--trials", default=5, help="Random worlds for each robot.")
+@cluster_options
+@csv_option
+@folder_option("Write the tables and report.html here.")
+@run_options
+def calibrate(design: Path | None, agent: str, csv: Path | None, out: Path | None, **options: Any) -> None:
+    """Check preference inference on simulated robots.
+
+    Draws each robot's rewards from the prior, simulates its walks and infers the rewards again. The robots walk
+    in random worlds, or from the starts of STUDY, which shows how much that design can reveal.
+    """
+    from tom.minds.agents import make_agent
+
+    result = tom.calibrate_preferences(
+        tom.load_study(design) if design else None,
+        agent=make_agent(agent, discount=options.pop("discount")),
+        workers=pick_workers(options.pop("workers"), options.pop("scheduler")),
+        **options,
+    )
+    deliver(result.files, out, csv, result.table)
+    for table in (result.summary(), result.errors()) if not csv else ():
+        if len(table):
+            show(table)
+
+
+@click.command()
+@click.argument("name", type=choice("robots"))
+@folder_option("Where to write the report, tables and figures.", required=True)
+@run_options
+def study(name: str, out: Path, seed: int, device: str) -> None:
+    """Run a named study.
+
+    robots: eight robots choose between two charging stations, five times each; BOLFI beside the exact posterior.
+    """
+    deliver(lambda: import_module(f"tom.studies.{name}").files(seed, device), out)
+
+
+@click.command()
+@click.argument("name", type=choice("goals", "preferences", "bolfi", "ma2", "learning"))
+@click.option("--quick", is_flag=True, help="A small size, which shows that it runs but is too noisy to quote.")
+@csv_option
+@run_options
+def benchmark(name: str, quick: bool, csv: Path | None, seed: int, device: str) -> None:
+    """Time tom beside other tools, in one run.
+
+    goals and preferences: exact inference. bolfi and ma2: against ELFI, on robots and on a time series.
+    learning: batched Q-learning against a Python loop.
+    """
+    table = import_module(f"tom.studies.benchmarks.{name}").run(quick, seed, device)
+    deliver(dict, None, csv, lambda: table)
+    if not csv:
+        show(table)

@@ -1,0 +1,128 @@
+"""Commands that analyse a study."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import tom
+
+from .options import (
+    choice,
+    cluster_options,
+    deliver,
+    discount_option,
+    lapse_option,
+    output_options,
+    pick_workers,
+    preference_options,
+    run_options,
+    show,
+    study_argument,
+)
+
+
+def _beta(_context: object, _option: object, text: str | None) -> float | str | None:
+    return text if text is None else "infer" if text.lower() == "infer" else click.FLOAT(text)
+
+
+def _weights(_context: object, _option: object, pairs: tuple[str, ...]) -> dict[str, float] | None:
+    if not all("=" in pair for pair in pairs):
+        raise click.BadParameter("write each weight as GOAL=WEIGHT")
+    return {goal.strip(): click.FLOAT(weight) for goal, _, weight in (pair.rpartition("=") for pair in pairs)} or None
+
+
+@click.command(
+    epilog="\b\nExamples:\n  tom goals my-study --out results\n  tom goals my-study --beta infer --switch 0.05 --csv -"
+)
+@study_argument
+@click.option(
+    "--agent",
+    type=choice("boltzmann", "optimal", "maxent"),
+    default="boltzmann",
+    help="How the agent is assumed to move.",
+)
+@click.option(
+    "--beta", callback=_beta, metavar="FLOAT|infer", help="Rationality: 0 is random, 10 nearly optimal.  [default: 2]"
+)
+@lapse_option
+@discount_option
+@click.option("--switch", type=float, default=0.0, help="The chance, before each move, of drawing a new goal.")
+@click.option(
+    "--prior",
+    multiple=True,
+    callback=_weights,
+    metavar="GOAL=WEIGHT",
+    help="Give once for each goal.  [default: equal]",
+)
+@output_options
+@run_options
+def goals(
+    study: Path, agent: str, discount: float | None, csv: Path | None, out: Path | None, seed: int, **options: Any
+) -> None:
+    """Infer where an agent is heading, after every step.
+
+    The table has the columns trial, step, goal and probability. With neither --csv nor --out, a summary is shown.
+    """
+    loaded = tom.load_study(study)
+    from tom.minds.agents import make_agent
+
+    result = tom.infer_goals(loaded, agent=make_agent(agent, discount=discount), **options)
+    deliver(lambda: result.files(seed), out, csv, result.table)
+    if not (csv or out):
+        show(result.summary())
+    click.echo(f"Next-move prediction: {result.nats_per_move:.3f} nats a move", err=True)
+
+
+@click.command(
+    epilog="\b\nExamples:\n  tom prefs my-study --out results\n  tom prefs day-2 --prior results/posterior.nc --method bolfi --csv -"
+)
+@study_argument
+@click.option(
+    "--method",
+    type=choice("exact", "bolfi", "abc", "elfi"),
+    help="All but exact learn the likelihood from simulated paths.  [default: exact; q-learning: bolfi]",
+)
+@preference_options
+@click.option("--prior", type=click.Path(exists=True, dir_okay=False), help="Go on from an earlier posterior.nc.")
+@click.option("--points", type=int, help="Reward settings simulated for each trial.  [default: 50 a goal; abc: 2048]")
+@click.option("--rollouts", type=int, help="Paths simulated at each setting.  [default: 256; abc: 32]")
+@click.option(
+    "--distance", type=choice("jaccard", "edit"), help="Between paths; edit heeds their order.  [default: jaccard]"
+)
+@click.option(
+    "--store",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Keep simulations here, so that a stopped run resumes.  [default: simulations.db in --out]",
+)
+@cluster_options
+@output_options
+@run_options
+def prefs(study: Path, method: str | None, agent: str, csv: Path | None, out: Path | None, **options: Any) -> None:
+    """Infer what each agent prefers, chained over its trials.
+
+    The table has the columns agent, trial, goal, mean, sd and p_best (the chance of being the most preferred),
+    after each trial. With neither --csv nor --out, a summary is shown.
+    """
+    loaded = tom.load_study(study)
+    from tom.inference.likelihood_free.methods import METHODS
+    from tom.minds.agents import make_agent
+
+    points, rollouts, distance, store = map(options.pop, ("points", "rollouts", "distance", "store"))
+    method = method or ("bolfi" if agent == "q-learning" else "exact")
+    if method == "exact" and any(option is not None for option in (points, rollouts, distance, store)):
+        raise click.UsageError("--points, --rollouts, --distance and --store need --method bolfi, abc or elfi")
+    prior = options.pop("prior")
+    result = tom.infer_preferences(
+        loaded,
+        method=METHODS[method](points, rollouts) if method in METHODS else method,
+        agent=make_agent(agent, discount=options.pop("discount")),
+        prior=prior and tom.load_prior(prior, device=options["device"]),
+        distance=distance or "jaccard",
+        store=store or (out and out / "simulations.db"),
+        workers=pick_workers(options.pop("workers"), options.pop("scheduler")),
+        **options,
+    )
+    deliver(result.files, out, csv, result.table)
+    if not (csv or out):
+        show(result.summary())

@@ -1,0 +1,99 @@
+"""Options and output that several commands share."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from tom.results.tables import Writer
+
+
+def together(*options: Callable) -> Callable:
+    def apply(command: Callable) -> Callable:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return apply
+
+
+def choice(*names: str) -> click.Choice:
+    return click.Choice(names, case_sensitive=False)
+
+
+def folder_option(description: str, **settings: Any) -> Callable:
+    return click.option(
+        "--out", type=click.Path(file_okay=False, path_type=Path), metavar="DIR", help=description, **settings
+    )
+
+
+study_argument = click.argument("study", type=click.Path(path_type=Path))
+lapse_option = click.option("--lapse", type=float, help="The chance of a random move.  [default: 0.02; optimal: 0]")
+discount_option = click.option("--discount", type=float, help="The worth of a step later, up to 1.  [default: 1]")
+run_options = together(
+    click.option("--seed", type=click.IntRange(0, 2**32), default=0, metavar="N", help="Fixes everything random."),
+    click.option("--device", default="auto", metavar="NAME", help="auto, cpu, cuda, cuda:1 and so on."),
+)
+csv_option = click.option(
+    "--csv",
+    type=click.Path(dir_okay=False, allow_dash=True, path_type=Path),
+    help="Write the tidy table here; - is standard output.",
+)
+output_options = together(csv_option, folder_option("Write the tables, posterior.nc and report.html here."))
+cluster_options = together(
+    click.option("--workers", type=click.IntRange(1), metavar="N", help="Spread the work over N local processes."),
+    click.option("--scheduler", metavar="ADDRESS", help="Spread the work over this Dask cluster."),
+)
+preference_options = together(
+    click.option(
+        "--agent",
+        type=choice("boltzmann", "optimal", "maxent", "q-learning"),
+        default="boltzmann",
+        help="How the agent is assumed to move.",
+    ),
+    click.option("--beta", type=float, help="Rationality: 0 is random, 10 nearly optimal.  [default: 2]"),
+    lapse_option,
+    discount_option,
+    click.option(
+        "--reward-range",
+        type=(float, float),
+        default=(0.0, 20.0),
+        metavar="LOW HIGH",
+        help="The uniform prior of each reward, in steps.",
+    ),
+)
+
+
+def pick_workers(workers: int | None, scheduler: str | None) -> int | str | None:
+    if workers and scheduler:
+        raise click.UsageError("give --workers or --scheduler, not both")
+    return workers or scheduler
+
+
+def deliver(
+    files: Callable[[], dict[str, "Writer"]],
+    out: Path | None,
+    csv: Path | None = None,
+    table: Callable[[], "pd.DataFrame"] | None = None,
+) -> None:
+    """Write everything that was asked for, or nothing."""
+    from tom.results.tables import write_all, write_csv
+
+    wanted = {out / name: write for name, write in files().items()} if out else {}
+    if csv and table and str(csv) != "-":
+        wanted[csv] = lambda path: write_csv(table(), path)
+    write_all(wanted)
+    if table and str(csv) == "-":
+        sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+        write_csv(table(), sys.stdout)
+    if out:
+        click.echo(f"Open {out / 'report.html'}", err=True)
+
+
+def show(summary: "pd.DataFrame") -> None:
+    click.echo(summary.to_string(index=False, float_format="{:.3f}".format, max_rows=60, max_colwidth=30))

@@ -1,0 +1,106 @@
+"""The main entry points."""
+
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+
+from tom.data.study import Study, load_study
+from tom.errors import InputError, unknown
+from tom.inference.likelihood_free.distances import Distance, pick_distance
+from tom.inference.likelihood_free.ledger import Ledger
+from tom.inference.likelihood_free.methods import METHODS, Method, pick_method
+from tom.inference.priors import Uniform
+from tom.inference.progress import progress_bar
+from tom.inference.workers import Workers
+from tom.minds.agents import Agent, Learner, make_agent
+from tom.minds.arena import Device, pick_device
+from tom.minds.observer import Assumptions, Beliefs, Beta
+from tom.minds.preferences import RewardPrior, Updater, chain, episodes, first_beliefs
+from tom.minds.walks import Walks
+from tom.results.goals import GoalResult
+from tom.results.preferences import PreferenceResult
+
+
+def _study(study: Study | str | Path) -> Study:
+    return study if isinstance(study, Study) else load_study(study)
+
+
+def infer_goals(
+    study: Study | str | Path,
+    *,
+    agent: Agent | str = "boltzmann",
+    beta: Beta = None,
+    lapse: float | None = None,
+    switch: float = 0.0,
+    prior: Mapping[str, float] | None = None,
+    device: Device = "auto",
+) -> GoalResult:
+    """The belief over each trial's goals after every step.
+
+    Args:
+        agent: "boltzmann", "optimal", "maxent", or any `Agent`.
+        beta: the agent's rationality (2 unless the agent has its own). With "infer", or a prior such as
+            `LogUniform(0.5, 5)`, it is inferred for each individual over that individual's trials.
+        lapse: the chance of a random move (0.02 unless the agent has its own).
+        switch: the chance, before each move, that the goal is drawn again from the prior.
+        prior: a weight for each goal's name. Equal by default; a goal out of reach always gets 0.
+    """
+    study, assumptions = _study(study), Assumptions.of(agent, beta, lapse, prior, switch)
+    return GoalResult(study, Beliefs(Walks(study, pick_device(device)), assumptions))
+
+
+def infer_preferences(
+    study: Study | str | Path,
+    *,
+    method: str | Method | None = None,
+    agent: Agent | str = "boltzmann",
+    beta: float | None = None,
+    lapse: float | None = None,
+    reward_range: tuple[float, float] = (0.0, 20.0),
+    prior: RewardPrior = None,
+    distance: str | Distance = "jaccard",
+    store: str | Path | None = None,
+    workers: Workers = None,
+    seed: int = 0,
+    device: Device = "auto",
+    progress: bool | None = None,
+) -> PreferenceResult:
+    """Each agent's posterior over the goals' rewards, chained over its trials.
+
+    Args:
+        method: "exact", "bolfi", "abc" or "elfi"; or `Bolfi(points=...)` and the like, for other settings.
+            By default exact, or BOLFI for an agent with no likelihood.
+        agent, beta, lapse: as for `infer_goals`; the agent may also be "q-learning".
+        reward_range: the uniform prior of each reward, in units of the cost of a step.
+        prior: priors for some goals by name, an earlier `Posterior` for every agent, or one for each agent by
+            name (such as an earlier result).
+        distance: for likelihood-free methods: "jaccard", "edit", or a function of two lists of cells.
+        store: a file that keeps finished simulations, so that a run that was stopped resumes.
+        workers: a number of local processes, a Dask scheduler's address, or an executor.
+        progress: whether to show a bar. By default one appears on a terminal or in a notebook, for long work.
+    """
+    study, device, model = _study(study), pick_device(device), make_agent(agent, beta=beta, lapse=lapse)
+    updater = Updater(_likelihood_free(method, model), pick_distance(distance), seed)
+    evidence = episodes(study, model, device)
+    try:
+        default = Uniform(*reward_range)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"the reward range: {error}") from None
+    beliefs = first_beliefs(study, prior, default, seed, device)
+    with (
+        closing(Ledger(store)) as ledger,
+        closing(chain(study, evidence, beliefs, updater, ledger, workers)) as updates,
+    ):
+        return PreferenceResult(study, evidence, updater, progress_bar(updates, "Trials", len(study), progress))
+
+
+def _likelihood_free(method: str | Method | None, agent: Agent) -> Method | None:
+    if method is None:
+        method = "bolfi" if isinstance(agent, Learner) else "exact"
+    if isinstance(method, str) and method.lower() not in METHODS:
+        if method.lower() != "exact":
+            raise InputError(unknown("method", method, ["exact", *METHODS]))
+        if isinstance(agent, Learner):
+            raise InputError(f"the {agent.name} agent has no likelihood, so it needs the method bolfi, abc or elfi")
+        return None
+    return pick_method(method)

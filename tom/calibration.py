@@ -1,0 +1,120 @@
+"""Checking that inference recovers the truth, and is as unsure as it should be."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from tom.api import infer_preferences
+from tom.data.study import Study
+from tom.data.trials import Trial
+from tom.data.worlds import World
+from tom.inference import calibration
+from tom.inference.likelihood_free.factors import MisfitWarning
+from tom.inference.likelihood_free.methods import Method, derive_seed
+from tom.inference.posterior import Posterior
+from tom.inference.priors import Prior, PriorLike
+from tom.inference.workers import Workers
+from tom.minds.agents import Agent, Learner, check_range, make_agent
+from tom.minds.arena import Device
+from tom.minds.simulation import random_world, simulate
+from tom.results.calibration import Calibration
+
+
+def calibrate(
+    prior: PriorLike,
+    experiment: calibration.Experiment,
+    runs: int = 200,
+    *,
+    seed: int = 0,
+    workers: Workers = None,
+    progress: bool | None = None,
+) -> Calibration:
+    """Calibrate any method. `experiment(truth, seed)` simulates data from `truth` and returns the posterior.
+
+    It may instead return a dict of posteriors (or of lists of them, along a chain) by method. Any method named
+    "exact" is the reference for the others' errors.
+    """
+    return Calibration(calibration.run(Prior(prior), experiment, runs, seed, workers, progress))
+
+
+def calibrate_preferences(
+    design: Study | None = None,
+    *,
+    methods: Sequence[str | Method] = (),
+    agent: Agent | str = "boltzmann",
+    beta: float | None = None,
+    lapse: float | None = None,
+    reward_range: tuple[float, float] = (0.0, 20.0),
+    runs: int = 200,
+    goals: int = 2,
+    trials: int = 5,
+    seed: int = 0,
+    workers: Workers = None,
+    device: Device = "auto",
+    progress: bool | None = None,
+) -> Calibration:
+    """Calibrate preference inference on simulated robots, by default for the exact method and BOLFI.
+
+    Each robot walks in `trials` new random 10x10 worlds with `goals` goals; or, given a `design`, from the starts
+    of one of that study's agents, picked at random.
+    """
+    check_range("goals", goals, 1, 25)
+    check_range("trials", trials, 1, 10_000)
+    model = make_agent(agent, beta=beta, lapse=lapse)
+    names = ["red", "blue", *(f"goal {n}" for n in range(3, goals + 1))][:goals]
+    if design is not None:
+        names = list({goal: None for trial in design for goal in design.worlds[trial.world].goals})
+    methods = [methods] if isinstance(methods, str | Method) else list(methods)
+    methods = methods or (["bolfi"] if isinstance(model, Learner) else ["exact", "bolfi"])
+    robots = _Robots(design, trials, model, methods, reward_range, device)
+    return calibrate(dict.fromkeys(names, reward_range), robots, runs, seed=seed, workers=workers, progress=progress)
+
+
+def simulated_robot(
+    rewards: dict[str, float], layouts: Sequence[tuple[World, tuple[int, int]]], agent: Agent, seed: int, device: Device
+) -> Study:
+    """One agent's walks, from each start in its world."""
+    trials = []
+    for number, (world, start) in enumerate(layouts, 1):
+        (path,) = simulate(
+            world, start, rewards=rewards, agent=agent, seed=derive_seed(seed, "walk", number), device=device
+        )
+        trials.append(Trial(id=number, world=world.id, path=path, agent="robot"))
+    return Study({world.id: world for world, _ in layouts}.values(), trials)
+
+
+def random_layouts(goals: Sequence[str], trials: int, seed: int) -> list[tuple[World, tuple[int, int]]]:
+    return [random_world(goals=goals, seed=derive_seed(seed, "world", n), id=str(n)) for n in range(trials)]
+
+
+@dataclass(frozen=True)
+class _Robots:
+    design: Study | None
+    trials: int
+    agent: Agent
+    methods: list[str | Method]
+    reward_range: tuple[float, float]
+    device: Device
+
+    def __call__(self, truth: dict[str, float], seed: int) -> dict[str, list[Posterior]]:
+        if self.design is None:
+            layouts = random_layouts(list(truth), self.trials, seed)
+        else:
+            chain = list(self.design.agents.values())[seed % len(self.design.agents)]
+            layouts = [(self.design.worlds[trial.world], trial.path[0]) for trial in chain]
+        study, chains = simulated_robot(truth, layouts, self.agent, seed, self.device), {}
+        for method in self.methods:
+            with warnings.catch_warnings(action="ignore", category=MisfitWarning):  # here the model is true
+                result = infer_preferences(
+                    study,
+                    method=method,
+                    agent=self.agent,
+                    reward_range=self.reward_range,
+                    seed=seed,
+                    device=self.device,
+                    progress=False,
+                )
+            name = repr(method) if result.method in chains else result.method
+            chains[name] = list(islice(result.history(), 1, None))
+        return chains

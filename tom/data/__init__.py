@@ -1,0 +1,1 @@
+"""Worlds, trials and studies, and the files that hold them."""

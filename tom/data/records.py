@@ -1,0 +1,102 @@
+"""What worlds and trials share: forgiving keys, strict cells, and errors that name the key."""
+
+import numbers
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import lru_cache
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, StrictInt, ValidationError
+from rapidfuzz.distance import OSA
+
+from tom.errors import InputError
+
+
+def _whole(value: object) -> int:
+    with suppress(ValueError, OverflowError):
+        if isinstance(value, numbers.Real | str) and not isinstance(value, bool):
+            number = float(value)
+            if number >= 0 and number == int(number):
+                return int(number)
+    raise ValueError(f"{value!r:.40} is not a whole number from 0 up")
+
+
+def _name(value: object) -> str:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real | str) or not str(value).strip():
+        raise ValueError(f"{value!r:.40} is not a name")
+    name = str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+    if any(character < " " or "\ud800" <= character <= "\udfff" for character in name):
+        raise ValueError(f"the name {name!r:.40} holds a control character")
+    return name
+
+
+def _listed(value: object) -> object:
+    """One item, or a text of several, where a list is expected."""
+    if isinstance(value, str):
+        return value.replace(",", " ").split()
+    return [value] if isinstance(value, numbers.Real) else value
+
+
+# The first choice keeps the millions of ordinary numbers in a large study out of Python.
+Index = Annotated[
+    Annotated[StrictInt, Field(ge=0)] | Annotated[int, PlainValidator(_whole)], Field(union_mode="left_to_right")
+]
+Cell = tuple[Index, Index]
+Name = Annotated[str, BeforeValidator(_name)]
+Listed = BeforeValidator(_listed)
+
+
+class Record(BaseModel):
+    """A frozen, checked entry of a study."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    def __init__(self, /, **fields: Any) -> None:
+        try:
+            super().__init__(**fields)
+        except ValidationError as failure:
+            raise InputError(_explain(failure)) from None
+
+
+def _explain(failure: ValidationError) -> str:
+    errors = failure.errors(include_url=False)
+    # A number that is not an index fails twice, and the second message is ours.
+    error = errors[1] if "constrained-int" in errors[0]["loc"] else errors[0]
+    parts = [part for part in error["loc"] if not str(part).startswith(("function-", "[key]"))]
+    place = "".join([*map(str, parts[:1]), *(f"[{part!r}]" for part in parts[1:])])
+    if error["type"] == "missing" and len(parts) == 1:
+        return f"the key {place!r} is missing"
+    if error["type"] == "missing" or (error["type"] == "too_long" and error["ctx"]["max_length"] == 2):
+        cell = place.rpartition("[")[0] if error["type"] == "missing" else place
+        return f"{cell}: a cell is [row, column], not {error['input']!r:.40}"
+    message = error["msg"].removeprefix("Value error, ").replace("valid tuple", "list")
+    message = message.replace("valid dictionary", "mapping of names to values")
+    return f"{place}: {message[0].lower()}{message[1:]}" if place else message
+
+
+def sort_keys(entry: object, known: Iterable[str], required: Iterable[str] = ()) -> tuple[dict, dict]:
+    """Split an entry into its known keys and the rest, in lower case. Empty values of known keys are left out."""
+    if not isinstance(entry, Mapping):
+        raise InputError(f"expected keys and values, not {entry!r:.40}")
+    fields = {str(key).strip().lower(): value for key, value in entry.items()}
+    if len(fields) < len(entry):
+        keys = [str(key).strip().lower() for key in entry]
+        raise InputError(f"the key {next(key for key in keys if keys.count(key) > 1)!r} is given twice")
+    known = tuple(known)
+    rest = {key: fields.pop(key) for key in list(fields) if key not in known}
+    for key in rest:
+        # Beside the required key itself, a label such as `word` or `pid` cannot be a slip for it.
+        if (meant := _near_miss(key, known)) and not (meant in required and meant in fields):
+            raise InputError(f"unknown key {key!r}; did you mean {meant!r}? If it is a label, give it another name")
+    return {key: value for key, value in fields.items() if value is not None and not _blank(value)}, rest
+
+
+def _blank(value: object) -> bool:
+    return isinstance(value, str) and not value.strip()
+
+
+@lru_cache(maxsize=1024)
+def _near_miss(key: str, known: tuple[str, ...]) -> str | None:
+    if "agent" in known and key.replace("_", "").replace(" ", "") in ("agentid", "agentname"):
+        return "agent"
+    return next((name for name in known if OSA.distance(key, name) <= 1 + (len(name) > 7)), None)

@@ -1,0 +1,149 @@
+"""A study: worlds, and the trials walked in them."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from tom.errors import InputError, at, unknown
+from tom.inference.files import replacing
+
+from .documents import SUFFIXES, read_document
+from .records import sort_keys
+from .trials import Trial
+from .worlds import World
+
+Entry = TypeVar("Entry", World, Trial)
+
+
+class Study:
+    """Checked when it is made: every path is possible in its world. `worlds` and `trials` are keyed by id."""
+
+    def __init__(
+        self, worlds: Iterable[World], trials: Iterable[Trial], *, files: tuple[Path, Path] | None = None
+    ) -> None:
+        self.files = files  # where the worlds and the trials came from, for messages
+        self.worlds = self._by_id(worlds)
+        self.trials = self._by_id(trials)
+        if not self.trials:
+            raise InputError(f"{files[1]}: there are no trials" if files else "there are no trials")
+        for trial in self.trials.values():
+            with at(self.place(trial)):
+                if trial.world not in self.worlds:
+                    raise InputError(unknown("world", trial.world, self.worlds))
+                self.trials[trial.id] = trial.placed_in(self.worlds[trial.world])
+        self.states = {trial.id: np.array(list(map(self.worlds[trial.world].state, trial.path))) for trial in self}
+        """Each trial's path as its world's state numbers."""
+
+    def __iter__(self) -> Iterator[Trial]:
+        return iter(self.trials.values())
+
+    def __len__(self) -> int:
+        return len(self.trials)
+
+    def __repr__(self) -> str:
+        return f"Study(worlds={len(self.worlds)}, trials={len(self.trials)})"
+
+    def _by_id(self, entries: Iterable[Entry]) -> dict[str, Entry]:
+        by_id: dict[str, Entry] = {}
+        for entry in entries:
+            if entry.id in by_id:
+                raise InputError(f"{self.place(entry)}: duplicate id; an earlier entry has the same one")
+            by_id[entry.id] = entry
+        return by_id
+
+    def place(self, entry: World | Trial) -> str:
+        """How a message names a world or a trial."""
+        is_trial = isinstance(entry, Trial)
+        return (f"{self.files[is_trial]}: " if self.files else "") + f"{('world', 'trial')[is_trial]} {entry.id!r}"
+
+    @property
+    def name(self) -> str:
+        if self.files is None:
+            return "study"
+        return self.files[0].stem if self.files[0] == self.files[1] else self.files[0].resolve().parent.name
+
+    def trial(self, name: str) -> Trial:
+        if name not in self.trials:
+            raise InputError(unknown("trial", name, self.trials))
+        return self.trials[name]
+
+    @cached_property
+    def agents(self) -> dict[str, list[Trial]]:
+        """Each individual's trials, in file order. A trial with no agent stands alone, under its own id."""
+        named = {trial.agent for trial in self}
+        chains: dict[str, list[Trial]] = {}
+        for trial in self:
+            name = trial.agent or trial.id
+            while not trial.agent and (name in named or name in chains):
+                name += " (alone)"
+            chains.setdefault(name, []).append(trial)
+        return chains
+
+    def select(self, trials: Sequence[str]) -> "Study":
+        """A study of just these trials, in this order."""
+        chosen = [self.trial(name) for name in trials]
+        worlds = {trial.world: self.worlds[trial.world] for trial in chosen}
+        return Study(worlds.values(), chosen, files=self.files)
+
+    def save(self, path: str | Path) -> None:
+        """Write one JSON file, an entry a line, that `load_study` reads."""
+        lists = {"worlds": self.worlds.values(), "trials": self.trials.values()}
+        parts = [
+            f'"{key}": [\n' + ",\n".join(json.dumps(e.to_entry(), ensure_ascii=False) for e in entries) + "\n]"
+            for key, entries in lists.items()
+        ]
+        with replacing(Path(path)) as draft:
+            draft.write_text("{" + ",\n".join(parts) + "}\n", encoding="utf-8")
+
+
+def load_study(path: str | Path) -> Study:
+    """Read a folder with `worlds.json` and `trials.json`, or one JSON or YAML file with `worlds` and `trials`."""
+    path = Path(path).expanduser()
+    if path.is_dir():
+        files = _find(path, "worlds"), _find(path, "trials")
+        worlds, trials = map(read_document, files)
+    else:
+        files, document = (path, path), read_document(path)
+        with at(path):
+            if not isinstance(document, dict):
+                raise InputError("expected the keys 'worlds' and 'trials'; for separate files, give their folder")
+            parts, rest = sort_keys(document, ("worlds", "trials", "meta"))
+            if missing := [key for key in ("worlds", "trials") if key not in parts]:
+                raise InputError(f"the key {missing[0]!r} is missing")
+            if settings := [key for key in rest if key not in _NOTES]:
+                raise InputError(f"unknown key {settings[0]!r} beside 'worlds' and 'trials'; put notes under 'meta'")
+        worlds, trials = parts["worlds"], parts["trials"]
+    return Study(_entries(World, worlds, files[0]), _entries(Trial, trials, files[1]), files=files)
+
+
+_NOTES = ("name", "title", "description", "notes", "version", "$schema")
+
+
+def _find(folder: Path, stem: str) -> Path:
+    found = sorted(file for file in folder.iterdir() if file.stem.lower() == stem and file.suffix.lower() in SUFFIXES)
+    if len(found) > 1:
+        raise InputError(f"{folder}: both {found[0].name} and {found[1].name} are here; keep one")
+    if not found:
+        raise InputError(f"{folder}: there is no {stem}.json in this folder")
+    return found[0]
+
+
+def _entries(kind: type[Entry], given: object, file: Path) -> list[Entry]:
+    noun = kind.__name__.lower()
+    if not isinstance(given, list):
+        raise InputError(f"{file}: the {noun}s must be a list, with one entry for each {noun}")
+    entries = []
+    for number, entry in enumerate(given, 1):
+        if entry is None or entry == {}:
+            continue
+        try:
+            entries.append(kind.from_entry(entry))
+        except InputError as error:
+            keys = entry.items() if isinstance(entry, dict) else ()
+            name = next((repr(v) for k, v in keys if str(k).strip().lower() == "id"), f"number {number}")
+            raise InputError(f"{file}: {noun} {name:.80}: {error}") from None
+    return entries

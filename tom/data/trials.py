@@ -1,0 +1,71 @@
+"""A trial: one walk in one world."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, Self
+
+from pydantic import Field
+
+from tom.errors import InputError, unknown
+
+from .records import Cell, Index, Listed, Name, Record, sort_keys
+from .worlds import Move, World
+
+MAX_MOVES = 100_000
+
+
+class Trial(Record):
+    """`path` is the start cell, then the cell after each move. `start` with `actions` may replace it."""
+
+    id: Name
+    world: Name
+    path: tuple[Cell, ...] = ()
+    start: Cell | None = None
+    actions: Annotated[tuple[Move, ...], Listed] | None = None
+    agent: Name | None = None
+    goal: Name | None = None
+    participant: Name | None = None
+    judgement_steps: Annotated[tuple[Index, ...], Listed] | None = None
+    labels: dict[str, Any] = Field(default_factory=dict)
+
+    @classmethod
+    def from_entry(cls, entry: object) -> Self:
+        known = (key for key in cls.model_fields if key != "labels")
+        fields, labels = sort_keys(entry, known, required=("id", "world", "path"))
+        return cls(**fields, labels=labels)
+
+    def to_entry(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude={"labels"}, exclude_none=True) | self.labels
+
+    @property
+    def moves(self) -> int:
+        return len(self.path) - 1
+
+    def placed_in(self, world: World) -> Self:
+        """This trial with its path filled in, once it is known to be possible in the world."""
+        if max(self.moves, len(self.actions or ())) > MAX_MOVES:
+            raise InputError(f"a trial may have at most {MAX_MOVES:,} moves")
+        path = self.path or (self.start and (self.start,))
+        if not path or (not self.path and self.actions is None):
+            raise InputError("give a 'path', or a 'start' and 'actions'")
+        if self.start not in (None, path[0]):
+            raise InputError(f"'start' is {list(self.start or ())}, but the path begins at {list(path[0])}")
+        if self.actions is not None:
+            path = _walk(world, path[0], self.actions)
+            if self.path and self.path != path:
+                raise InputError("'actions' do not lead along 'path'; give one of them, or make them agree")
+        for step, (before, cell) in enumerate(zip((None, *path), path, strict=False)):
+            world.check_step(step, before, cell)
+        if self.goal is not None and self.goal not in world.goals:
+            raise InputError(unknown("goal", self.goal, world.goals))
+        if (last := max(self.judgement_steps or (0,))) >= len(path):
+            raise InputError(f"judgement_steps asks after move {last}, but there are only {len(path) - 1}")
+        return self if self.path else self.model_copy(update={"path": path})
+
+
+def _walk(world: World, start: tuple[int, int], actions: Sequence[str]) -> tuple[tuple[int, int], ...]:
+    path = [start]
+    for step, move in enumerate(actions, 1):
+        if move not in world.moves:
+            raise InputError(f"step {step}: world {world.id!r} has no move {move!r}")
+        path.append(world.after(path[-1], move))
+    return tuple(path)

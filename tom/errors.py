@@ -1,0 +1,27 @@
+"""The error that users can mend."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from rapidfuzz import process, utils
+
+
+class InputError(ValueError):
+    """Bad input. The message says where it is and what is wrong."""
+
+
+@contextmanager
+def at(place: object) -> Iterator[None]:
+    """Put the place (a file, a world, a trial) in front of the message of any `InputError`."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}" if place else str(error)) from None
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> str:
+    """Words for a name that is not among the known ones, with the choices or the likeliest of them."""
+    known = list(known)
+    if match := process.extractOne(str(name), known, processor=utils.default_process, score_cutoff=75):
+        return f"unknown {kind} {name!r}; did you mean {match[0]!r}?"
+    return f"unknown {kind} {name!r}; the choices are {', '.join(known[:12])}{', ...' * (len(known) > 12)}"

@@ -1,0 +1,1 @@
+"""Agent models, and the observers that invert them."""

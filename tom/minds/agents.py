@@ -1,0 +1,166 @@
+"""Agent models: how likely each move is. Simulation and every kind of inference are built on that alone."""
+
+import dataclasses
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from tom.errors import InputError, unknown
+from tom.simulators.learning import q_learning
+from tom.simulators.planning import HOPELESS
+
+from .arena import Situation
+from .tasks import Policy, Task
+
+MAX_BETA = 1e6
+
+
+class Agent(ABC):
+    """Subclass this, best as a frozen dataclass, and write `plan`."""
+
+    lapse: Tensor | float = 0.0
+    """The chance of ignoring the plan for one step and moving at random."""
+
+    memory: ClassVar[int] = 0
+    """How many earlier steps the policy looks at."""
+
+    @abstractmethod
+    def plan(self, task: Task) -> Policy:
+        """A function from situations to scores `[moves, ...]`, whose softmax is the chance of each move."""
+
+    def with_settings(self, **settings: Any) -> "Agent":
+        """A copy with other values for some of its fields. Settings of `None` are left as they are."""
+        settings = {name: value for name, value in settings.items() if value is not None}
+        if lacking := [name for name in settings if name not in self.settings()]:
+            raise InputError(f"the {self.name} agent has no {lacking[0]} to set")
+        return dataclasses.replace(self, **settings) if settings else self  # type: ignore[type-var]
+
+    def settings(self) -> dict[str, Any]:
+        fields = dataclasses.fields(self) if dataclasses.is_dataclass(self) else ()
+        return {field.name: getattr(self, field.name) for field in fields}
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+
+class Learner(Agent):
+    """An agent whose policy is the outcome of chance. It can be simulated, but a path has no known likelihood."""
+
+    @abstractmethod
+    def learn(self, task: Task, generator: torch.Generator | None) -> Policy:
+        """Like `plan`, drawing all its randomness from `generator`."""
+
+    def plan(self, task: Task) -> Policy:
+        return self.learn(task, torch.Generator(task.arena.device).manual_seed(0))
+
+
+def check_range(name: str, value: Any, low: float, high: float) -> None:
+    if isinstance(value, str) or not low <= value <= high:
+        raise InputError(f"{name} must be a number from {low:,.10g} to {high:,.10g}, not {value}")
+
+
+class _Planner(Agent):
+    discount: float
+
+    def __post_init__(self) -> None:
+        check_range("beta", getattr(self, "beta", 0), 0, MAX_BETA)
+        check_range("lapse", self.lapse, 0, 1)
+        check_range("discount", self.discount, 1e-6, 1)
+
+
+@dataclass(frozen=True)
+class Optimal(_Planner):
+    """Takes a best move. Tied moves share their probability."""
+
+    lapse: Tensor | float = 0.0
+    discount: float = 1.0
+
+    def plan(self, task: Task) -> Policy:
+        q_function = task.q_function(discount=self.discount)
+
+        def policy(now: Situation) -> Tensor:
+            q = q_function(now)
+            # Routes of one length can differ in the last digits, having summed their diagonals in another order.
+            best = torch.isclose(q, q.amax(0), rtol=1e-12, atol=1e-9)
+            return torch.zeros_like(q).masked_fill(~best, -math.inf)
+
+        return policy
+
+
+@dataclass(frozen=True)
+class Boltzmann(_Planner):
+    """Prefers better moves, in proportion to `exp(beta * Q)`, and expects to act optimally afterwards."""
+
+    beta: Tensor | float = 2.0
+    lapse: Tensor | float = 0.02
+    discount: float = 1.0
+
+    def plan(self, task: Task) -> Policy:
+        q_function = task.q_function(discount=self.discount)
+        return lambda now: self.beta * q_function(now)
+
+
+@dataclass(frozen=True)
+class MaxEnt(Boltzmann):
+    """Like `Boltzmann`, but expects its own noise, and so prefers places that keep many good routes open."""
+
+    def plan(self, task: Task) -> Policy:
+        # At beta 0 the policy is uniform whatever the values, so the quickest will do.
+        q_function = task.q_function(beta=self.beta if self.beta > 0 else math.inf, discount=self.discount)
+        return lambda now: self.beta * q_function(now)
+
+
+@dataclass(frozen=True)
+class QLearner(Learner, _Planner):
+    """Learns its values by tabular Q-learning, one learner for each draw, and then acts as `Boltzmann` does."""
+
+    beta: Tensor | float = 2.0
+    lapse: Tensor | float = 0.02
+    discount: float = 1.0
+    exploration: float = 0.2
+    steps: int = 10_000_000  # the most that one learner may take; it stops as soon as it has converged
+    tolerance: float = 0.01  # the largest Bellman error that counts as converged; infinity trains for all the steps
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_range("exploration", self.exploration, 0, 1)
+        check_range("steps", self.steps, 1, 1e12)
+        check_range("tolerance", self.tolerance, 1e-4, math.inf)
+
+    def learn(self, task: Task, generator: torch.Generator | None) -> Policy:
+        learned = q_learning(
+            task.arena.mdp,
+            *task.ending(),
+            discount=self.discount,
+            exploration=self.exploration,
+            steps=int(self.steps),
+            tolerance=self.tolerance if self.tolerance < math.inf else 0.0,
+            generator=generator,
+        )
+        if (error := float(learned.error.max())) > self.tolerance:
+            raise InputError(
+                f"Q-learning has not converged after {learned.steps:,} steps: a value is still off by {error:.2g}. "
+                "Allow more steps, or a larger tolerance"
+            )
+        q = learned.q.clamp(min=HOPELESS)
+        return lambda now: self.beta * q[:, now.state, now.draw]
+
+
+AGENTS: dict[str, type[Agent]] = {"boltzmann": Boltzmann, "optimal": Optimal, "maxent": MaxEnt, "q-learning": QLearner}
+BY_NAME = AGENTS | {kind.__name__.lower(): kind for kind in AGENTS.values()}
+
+
+def make_agent(agent: Agent | str, **settings: Any) -> Agent:
+    """An agent from its name or from another agent, with any settings that are not `None`."""
+    if isinstance(agent, str):
+        if (kind := BY_NAME.get(agent.lower())) is None:
+            raise InputError(unknown("agent model", agent, AGENTS))
+        agent = kind()
+    if not isinstance(agent, Agent):
+        raise InputError(f"an agent model is a name or an instance of tom.Agent, not {agent!r}")
+    return agent.with_settings(**settings)

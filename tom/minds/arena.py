@@ -1,0 +1,90 @@
+"""Worlds as tensors: the bridge from a study's cells to the simulators' states."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tom.data.worlds import World
+from tom.errors import InputError
+from tom.simulators import MDP, grid_mdp, value_iteration
+from tom.simulators.planning import HOPELESS
+from tom.simulators.rollouts import NOWHERE
+
+Device = torch.device | str
+
+
+def pick_device(device: Device = "auto") -> torch.device:
+    """`auto` is a CUDA GPU if there is one, and otherwise the CPU."""
+    if device == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        torch.ones(1, dtype=torch.float64, device=device).item()
+    except Exception as error:  # each backend fails in its own way
+        reason = str(error).splitlines()[0][:120]
+        raise InputError(f"the device {str(device)!r} cannot be used ({reason}); try auto, cpu or cuda") from None
+    return torch.device(device)
+
+
+def check_supported(world: World) -> None:
+    if world.extras:
+        raise InputError(
+            f"this model cannot honour the key{'s' * (len(world.extras) > 1)} {', '.join(map(repr, world.extras))}; "
+            "remove it, or move it under 'meta' if it is only a note"
+        )
+
+
+@dataclass(frozen=True)
+class Situation:
+    """Where agents are when they choose a move. The three tensors broadcast to one shape, written `...`."""
+
+    state: Tensor
+    draw: Tensor  # which variant of the task: which goal, or which set of rewards
+    trail: Tensor  # [memory, ...] the states before this one, latest first; NOWHERE before the start
+
+
+class Arena:
+    """Worlds that share their moves and their number of goals, as one MDP."""
+
+    def __init__(self, worlds: Sequence[World], device: torch.device) -> None:
+        self.worlds, self.device, self.moves = tuple(worlds), device, worlds[0].moves
+        self.mdp: MDP = grid_mdp([w.map for w in worlds], self.moves, slip=worlds[0].slip, device=device)
+        sizes = np.array([world.size for world in worlds])
+        self.first_state = sizes.cumsum() - sizes
+        goals = np.array([world.goal_states for world in worlds]) + self.first_state[:, None]
+        self.n_goals = goals.shape[1]
+        self.on_goal = torch.zeros(self.mdp.n_states, self.n_goals, dtype=torch.bool, device=device)
+        self.on_goal.scatter_(0, torch.as_tensor(goals, device=device), True)
+        self._routes: dict[tuple[bool, float], Tensor] = {}
+
+    @staticmethod
+    def kind(world: World) -> tuple:
+        """Worlds of one kind can share an arena."""
+        return world.moves, world.slip, len(world.goals)
+
+    @cached_property
+    def on_any_goal(self) -> Tensor:
+        return self.on_goal.any(1, keepdim=True)
+
+    def routes(self, *, cross_goals: bool, beta: Tensor | float = torch.inf, discount: float = 1.0) -> Tensor:
+        """`[S, goals]`: the value of heading for each goal when it pays nothing. `HOPELESS` if out of reach."""
+        key, keep = (cross_goals, discount), not isinstance(beta, Tensor) and beta == torch.inf
+        if keep and key in self._routes:
+            return self._routes[key]
+        terminal = self.on_goal if cross_goals else self.on_any_goal
+        payoff = 0.0 if cross_goals else torch.where(self.on_goal, 0.0, -torch.inf)
+        values = value_iteration(self.mdp, terminal, payoff, beta=beta, discount=discount).clamp(min=HOPELESS)
+        return self._routes.setdefault(key, values) if keep else values
+
+    def reachable(self, state: Tensor) -> Tensor:
+        """`[..., goals]`: which goals some route leads to."""
+        return self.routes(cross_goals=True)[state] > HOPELESS
+
+
+def trails(states: np.ndarray, step: np.ndarray, memory: int) -> np.ndarray:
+    """`[memory, N]` for paths laid end to end, where `step` counts each state's place in its own path."""
+    back = np.arange(1, memory + 1)[:, None]
+    return np.where(step >= back, states[np.maximum(np.arange(len(states)) - back, 0)], NOWHERE)

@@ -1,0 +1,84 @@
+"""An agent at a task, in both directions: forward as walks, and backward as the likelihood of steps."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from tom.errors import InputError
+from tom.inference.logspace import LOG_ZERO, safe_log
+from tom.simulators import rollout
+from tom.simulators.planning import HOPELESS
+from tom.simulators.rollouts import NOWHERE
+
+from .agents import Agent, Learner
+from .arena import Situation
+from .tasks import Task
+
+
+class Behaviour:
+    """Adds to an agent's plan what holds for every agent: it may lapse, and having arrived it means to rest."""
+
+    def __init__(self, agent: Agent, task: Task, generator: torch.Generator | None = None) -> None:
+        self.agent, self.task, self.mdp = agent, task, task.arena.mdp
+        self.policy = agent.learn(task, generator) if isinstance(agent, Learner) else agent.plan(task)
+        self.lapse = torch.as_tensor(agent.lapse, dtype=self.mdp.dtype, device=self.mdp.device)
+
+    def _intended(self, now: Situation) -> Tensor:
+        """The log chance `[A, ...]` of intending each move."""
+        shape = torch.broadcast_shapes(now.state.shape, now.draw.shape)
+        scores = self.policy(now).to(self.mdp.dtype).clamp(min=HOPELESS).expand(self.mdp.n_actions, *shape)
+        intended = scores.log_softmax(0)
+        if intended[0].isnan().any():
+            raise InputError(f"the {self.agent.name} agent gave a move a score of NaN or of plus infinity")
+        return intended
+
+    def chances(self, now: Situation) -> Tensor:
+        """`[A + 1, ...]`: the chance of each move, and last of resting on the goal."""
+        resting = self.task.arrived(now.state, now.draw) * (1 - self.lapse)
+        moving = self._intended(now).exp() * (1 - self.lapse - resting) + self.lapse / self.mdp.n_actions
+        return torch.cat([moving, resting.expand_as(moving[0])[None]])
+
+    def log_likelihood(self, now: Situation, reached: Tensor) -> Tensor:
+        """The log chance `[...]` of stepping to `reached`, summed over the moves that lead there."""
+        chance = self.mdp.chance(now.state, reached)
+        intended = self._intended(now)
+        # Usually one move explains a step, and two or three a bump, so only that many need be summed.
+        explains, move = chance.topk(max(1, int((chance > 0).sum(0).amax())), dim=0)
+        terms = intended.gather(0, move.expand(-1, *intended.shape[1:])) + safe_log(explains)
+        meant = terms[0] if len(terms) == 1 else terms.logsumexp(0)
+        if (arrived := self.task.arrived(now.state, now.draw)).any():
+            meant = torch.where(arrived, safe_log((reached == now.state).to(meant.dtype)), meant)
+        if isinstance(self.agent.lapse, Tensor) or self.agent.lapse:
+            meant = torch.logaddexp(meant + safe_log(1 - self.lapse), safe_log(self.lapse * chance.mean(0)))
+        return meant.clamp(min=LOG_ZERO)
+
+    def walk(
+        self, starts: Tensor, draws: Tensor, steps: int, generator: torch.Generator | None, *, stop: bool = True
+    ) -> Tensor:
+        """Paths `[N, at most steps + 1]`, padded with `NOWHERE`.
+
+        `draws` is `[N]`, or `[steps, N]` for walkers who change their minds. With `stop`, a path ends on arrival.
+        """
+        chances = self._chances_for(draws.shape[-1] * steps)
+        draws = draws.expand(steps, -1)
+
+        def policy(paths: Tensor, walkers: Tensor) -> Tensor:
+            recent = paths[-1 - self.agent.memory :].index_select(1, walkers).flip(0)
+            trail = torch.nn.functional.pad(recent[1:], (0, 0, 0, self.agent.memory + 1 - len(recent)), value=NOWHERE)
+            return chances(Situation(recent[0], draws[len(paths) - 1].take(walkers), trail))
+
+        def done(state: Tensor, walkers: Tensor) -> Tensor:
+            return self.task.arrived(state, draws[-1].take(walkers))
+
+        return rollout(self.mdp, policy, starts, steps, done=done if stop else None, generator=generator)
+
+    def _chances_for(self, visits: int) -> Callable[[Situation], Tensor]:
+        """`chances`, from a table if so many visits make one worth filling."""
+        n_states, n_draws = self.mdp.n_states, self.task.n_draws
+        if self.agent.memory or 4 * n_states * n_draws > visits:
+            return self.chances
+        state = torch.arange(n_states, device=self.mdp.device)[:, None]
+        draw = torch.arange(n_draws, device=self.mdp.device)[None]
+        table = self.chances(Situation(state, draw, state[None][:0])).flatten(1)
+        return lambda now: table.gather(1, (now.state * n_draws + now.draw).expand(len(table), -1))

@@ -1,0 +1,220 @@
+"""Goal and preference inference as Pyro generative models. They call the same likelihoods as the fast paths.
+
+A `path` site holds `[trials, longest path, 2]` cells, padded with -1.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pyro
+import pyro.distributions as dist
+import torch
+from pyro.distributions.torch_distribution import TorchDistribution
+from torch import Tensor
+from torch.distributions import constraints
+
+from tom.data.study import Study
+from tom.errors import InputError
+from tom.inference.filtering import forward
+from tom.inference.logspace import LOG_ZERO, is_impossible
+from tom.inference.posterior import Observation
+from tom.inference.priors import Uniform
+from tom.inference.pyro_tools import prior_sample
+from tom.simulators.rollouts import NOWHERE
+
+from .agents import Agent, Learner, check_range, make_agent
+from .arena import Device, pick_device
+from .behaviour import Behaviour
+from .preferences import episodes, goals_of
+from .walks import Rows, Walks
+
+
+class _Paths(TorchDistribution):
+    """One path for each trial, from two functions over lists of state numbers."""
+
+    arg_constraints: dict = {}  # noqa: RUF012
+    support = constraints.independent(constraints.integer_interval(NOWHERE, 2**31), 2)
+
+    def __init__(
+        self,
+        model: "_Model",
+        batch_shape: torch.Size,
+        draw: Callable[[], list[np.ndarray]],
+        score: Callable[[list[np.ndarray]], Tensor],
+    ) -> None:
+        self.model, self.draw, self.score = model, draw, score
+        super().__init__(batch_shape, torch.Size([model.length, 2]), validate_args=False)
+
+    def sample(self, sample_shape: Any = ()) -> Tensor:
+        if len(sample_shape) or self.batch_shape[:-1].numel() > 1:
+            raise NotImplementedError("paths are drawn one study at a time: use Predictive(parallel=False)")
+        with torch.no_grad():
+            return self.model.encode(self.draw())
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        return self.score(self.model.decode(value))
+
+
+class _Model:
+    plate: pyro.plate
+    """The plate of the latest run. Enter it again to add sites for each trial."""
+
+    def __init__(self, study: Study, agent: Agent | str, settings: dict[str, Any], device: Device) -> None:
+        self.study, self.agent, self.settings = study, make_agent(agent), settings
+        self.device = pick_device(device)
+        self.widths = [len(study.worlds[trial.world].map[0]) for trial in study]
+        self.length = 1 + max(trial.moves for trial in study)
+        self.coords: dict[str, list] = {"trial": list(study.trials)}
+
+    def sample_agent(self, given: Agent | None) -> Agent:
+        if given is not None:
+            return given
+        drawn = {name: prior_sample(name, prior, self.device) for name, prior in self.settings.items()}
+        return self.agent.with_settings(**drawn)
+
+    def encode(self, paths: list[np.ndarray]) -> Tensor:
+        cells = np.full((len(paths), self.length, 2), NOWHERE)
+        for row, states, width in zip(cells, paths, self.widths, strict=True):
+            row[: len(states)] = np.column_stack(np.divmod(states, width))
+        return torch.as_tensor(cells, device=self.device)
+
+    def decode(self, cells: Tensor) -> list[np.ndarray]:
+        rows = cells.cpu().numpy().reshape(cells.shape[-3:])
+        return [row[row[:, 0] >= 0] @ (width, 1) for row, width in zip(rows, self.widths, strict=True)]
+
+    def to_study(self, paths: Tensor) -> Study:
+        """The study with drawn paths in place of its own."""
+        trials = []
+        for trial, states in zip(self.study, self.decode(paths), strict=True):
+            path = tuple(self.study.worlds[trial.world].cells(states.tolist()))
+            forgotten = dict.fromkeys(("actions", "goal", "participant", "judgement_steps"))
+            trials.append(trial.model_copy(update={"path": path, **forgotten}))
+        return Study(self.study.worlds.values(), trials)
+
+
+class GoalModel(_Model):
+    """In the plate `trial`, the site `goal` (its number in the trial's world) and then `path`.
+
+    `beta`, `lapse` and `switch` are numbers, or distributions that become sites of those names. With switching,
+    `goal` is the goal at the last step, and earlier ones are summed out. A drawn path is as long as the trial's.
+    """
+
+    dims = {"goal": ["trial"], "path": ["trial"]}  # noqa: RUF012
+
+    def __init__(
+        self,
+        study: Study,
+        *,
+        agent: Agent | str = "boltzmann",
+        beta: Any = None,
+        lapse: Any = None,
+        switch: Any = 0.0,
+        prior: Mapping[str, float] | None = None,
+        device: Device = "auto",
+    ) -> None:
+        super().__init__(study, agent, {"beta": beta, "lapse": lapse}, device)
+        self.switch, self.walks = switch, Walks(study, self.device)
+        self.log_prior = self.walks.log_prior(prior)
+        self.observed = self.encode(list(study.states.values()))
+
+    def __call__(self, *, observed: bool = True, agent: Agent | None = None) -> dict[str, Tensor]:
+        """Run the model, on the study's paths or forward. A larger model may pass in an `agent` of its own."""
+        agent, switch = self.sample_agent(agent), prior_sample("switch", self.switch, self.device)
+        check_range("switch", switch, 0, 1)
+        self.plate = pyro.plate("trial", len(self.study), dim=-1)
+        with self.plate:
+            goal = pyro.sample("goal", dist.Categorical(logits=self.log_prior), infer={"enumerate": "parallel"})
+            paths = _Paths(
+                self,
+                torch.broadcast_shapes(goal.shape, (len(self.study),)),
+                lambda: self._draw(agent, switch, goal.flatten()),
+                lambda paths: self._score(agent, switch, goal, paths),
+            )
+            return {"goal": goal, "path": pyro.sample("path", paths, obs=self.observed if observed else None)}
+
+    def _score(self, agent: Agent, switch: Tensor | float, goal: Tensor, paths: list[np.ndarray]) -> Tensor:
+        rows = Rows(paths)
+        joint = forward(self.log_prior, self.walks.log_likelihood(agent, rows), rows.lengths, switch)[rows.last]
+        given_goal = (joint - self.log_prior).masked_fill(is_impossible(self.log_prior), LOG_ZERO)
+        return given_goal[torch.arange(len(paths), device=self.device), goal]
+
+    def _draw(self, agent: Agent, switch: Tensor | float, goal: Tensor) -> list[np.ndarray]:
+        rows, steps = self.walks.rows, max(self.length - 1, 1)
+        # Redrawing from the prior looks the same backward in time, so goals can be drawn from the last step back.
+        goals, lengths = [goal], torch.as_tensor(rows.lengths, device=self.device)
+        for step in range(steps - 1, 0, -1):
+            redrawn = (torch.rand(len(goal), device=self.device) < switch) & (step < lengths)
+            goals.append(torch.where(redrawn, self.log_prior.exp().multinomial(1)[:, 0], goals[-1]))
+        by_step, paths = torch.stack(goals[::-1]), {}
+        for batch in self.walks.batches:
+            starts = torch.as_tensor(rows.state[rows.first[batch.trials]] + batch.first_state, device=self.device)
+            walked = Behaviour(agent, batch.task).walk(starts, by_step[:, batch.trials], steps, None, stop=False)
+            for trial, states, first in zip(batch.trials, walked.cpu().numpy(), batch.first_state, strict=True):
+                paths[trial] = states[: rows.lengths[trial] + 1] - first
+        return [paths[trial] for trial in range(len(goal))]
+
+
+class PreferenceModel(_Model):
+    """The site `reward`, `[agents, goals]` in the order of `coords`, and then `path` in the plate `trial`.
+
+    `beta` and `lapse` are numbers, or distributions that become sites of those names. Given `surrogates` (each
+    trial's simulated likelihood), `path` is a Pyro factor on the study's paths, and the simulator when run forward.
+    """
+
+    dims = {"reward": ["agent", "goal"], "path": ["trial"]}  # noqa: RUF012
+
+    def __init__(
+        self,
+        study: Study,
+        *,
+        agent: Agent | str = "boltzmann",
+        beta: Any = None,
+        lapse: Any = None,
+        reward_range: tuple[float, float] = (0.0, 20.0),
+        surrogates: Mapping[str, Observation] | None = None,
+        device: Device = "auto",
+    ) -> None:
+        super().__init__(study, agent, {"beta": beta, "lapse": lapse}, device)
+        if surrogates is not None and (beta is not None or lapse is not None):
+            raise InputError("surrogates were learned at one beta and lapse, so those cannot be set here")
+        self.range, self.surrogates = Uniform(*reward_range), surrogates
+        self.episodes = list(episodes(study, self.agent, self.device).values())
+        self.length = 1 + max(episode.horizon for episode in self.episodes)
+        self.observed = self.encode([episode.states for episode in self.episodes])
+        self.coords |= {"agent": list(study.agents)}
+        self.coords |= {"goal": list({goal: None for name in study.agents for goal in goals_of(study, name)})}
+        owner = {trial.id: number for number, trials in enumerate(study.agents.values()) for trial in trials}
+        self._owners = [owner[name] for name in study.trials]
+
+    def __call__(
+        self, *, observed: bool = True, agent: Agent | None = None, reward: Tensor | None = None
+    ) -> dict[str, Tensor]:
+        """Run the model, on the study's paths or forward. A larger model may pass in its own `agent` or `reward`."""
+        agent = self.sample_agent(agent)
+        if reward is None:
+            shape = (len(self.coords["agent"]), len(self.coords["goal"]))
+            low = torch.full(shape, self.range.low, dtype=torch.float64, device=self.device)
+            reward = pyro.sample("reward", dist.Uniform(low, self.range.high).to_event(2))
+        by_agent = [
+            dict(zip(self.coords["goal"], row[:, None], strict=True)) for row in reward.reshape(reward.shape[-2:])
+        ]
+        cases = [(episode, by_agent[owner]) for episode, owner in zip(self.episodes, self._owners, strict=True)]
+
+        def draw() -> list[np.ndarray]:
+            walked = [e.with_agent(agent).simulate(rewards, 1, None)[0, 0] for e, rewards in cases]
+            return [states[states >= 0].cpu().numpy() for states in walked]
+
+        def score(paths: list[np.ndarray]) -> Tensor:
+            if isinstance(agent, Learner):
+                raise InputError(f"the {agent.name} agent has no likelihood; use the model of a BOLFI result")
+            return torch.cat([e.with_agent(agent, path)(r) for (e, r), path in zip(cases, paths, strict=True)])
+
+        self.plate = pyro.plate("trial", len(self.study), dim=-1)
+        with self.plate:
+            if observed and self.surrogates is not None:
+                fits = [self.surrogates[name](r) for name, (_, r) in zip(self.study.trials, cases, strict=True)]
+                pyro.factor("path", torch.cat(fits))
+                return {"reward": reward, "path": self.observed}
+            paths = _Paths(self, torch.Size([len(cases)]), draw, score)
+            return {"reward": reward, "path": pyro.sample("path", paths, obs=self.observed if observed else None)}

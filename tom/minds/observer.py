@@ -1,0 +1,187 @@
+"""The level-1 observer: Bayes' rule over goals, with an agent model as the likelihood."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import torch
+from pydantic import TypeAdapter, ValidationError
+from torch import Tensor
+
+from tom.data.records import Cell
+from tom.data.study import Study
+from tom.data.trials import Trial
+from tom.data.worlds import World
+from tom.errors import InputError
+from tom.inference.filtering import drift, forward
+from tom.inference.logspace import is_impossible
+from tom.inference.priors import Distribution, LogUniform
+from tom.inference.progress import progress_bar
+from tom.simulators.rollouts import NOWHERE
+
+from .agents import Agent, Learner, check_range, make_agent
+from .arena import Device, Situation, pick_device
+from .behaviour import Behaviour
+from .walks import Walks
+
+Beta = float | Distribution | Literal["infer"] | None
+
+BETA_PRIOR = LogUniform(0.1, 20.0)
+BETA_VALUES = 64
+
+
+@dataclass(frozen=True)
+class Assumptions:
+    """What an observer takes for granted."""
+
+    agents: tuple[Agent, ...]  # equally likely at first: one, or one for each value that an unknown beta may take
+    beta_prior: Distribution | None
+    goal_prior: Mapping[str, float] | None
+    switch: float
+
+    @classmethod
+    def of(
+        cls, agent: Agent | str, beta: Beta, lapse: float | None, prior: Mapping[str, float] | None, switch: float
+    ) -> "Assumptions":
+        check_range("switch", switch, 0, 1)
+        agent = make_agent(agent, lapse=lapse)
+        if isinstance(agent, Learner):
+            raise InputError(f"goal inference needs a likelihood, and the {agent.name} agent can only be simulated")
+        weights = None if prior is None else dict(prior)
+        beta_prior = BETA_PRIOR if beta == "infer" else beta
+        if not isinstance(beta_prior, Distribution):
+            return cls((agent.with_settings(beta=beta),), None, weights, switch)
+        betas = beta_prior.quantile((torch.arange(BETA_VALUES, dtype=torch.float64) + 0.5) / BETA_VALUES)
+        return cls(tuple(agent.with_settings(beta=value) for value in betas.tolist()), beta_prior, weights, switch)
+
+    @property
+    def betas(self) -> np.ndarray:
+        return np.array([agent.settings().get("beta", math.inf) for agent in self.agents])
+
+
+def _never(step: int, before: Sequence[int], cell: Sequence[int]) -> str:
+    return (
+        f"step {step}: the agent model would never go from {list(before)} to {list(cell)} with any goal that is "
+        "still possible; set a lapse above 0 to allow for mistakes"
+    )
+
+
+class Beliefs:
+    """An observer's beliefs at every row of a study."""
+
+    def __init__(self, walks: Walks, assumptions: Assumptions) -> None:
+        self.assumptions, self.walks = assumptions, walks
+        study, rows, agents = walks.study, walks.rows, assumptions.agents
+        self.log_prior = self.walks.log_prior(assumptions.goal_prior)[:, None]
+        tried = agents if len(agents) == 1 else progress_bar(agents, "Values of beta", len(agents), None)
+        fit = torch.stack([self.walks.log_likelihood(agent) for agent in tried], 1)
+        joint = forward(self.log_prior, fit, rows.lengths, assumptions.switch)
+        if len(agents) > 1:
+            joint += self._earlier_trials(joint[rows.last].logsumexp(-1))[rows.trial, :, None]
+
+        evidence = joint.logsumexp((1, 2))
+        for row in is_impossible(evidence).nonzero()[:1, 0].tolist():
+            trial, step = list(study)[rows.trial[row]], rows.step[row]
+            raise InputError(f"{study.place(trial)}: {_never(step, *trial.path[step - 1 : step + 1])}")
+        self.log_joint = joint - evidence[:, None, None]
+        """`[rows, agents, goals]`, normalised."""
+        self.step_log_probability = evidence.diff().cpu().numpy()[rows.step[1:] > 0]
+        """`[steps]`: the log chance that was given to each step before it was seen."""
+
+    def _earlier_trials(self, evidence: Tensor) -> Tensor:
+        """Beta belongs to the individual: for each trial, the evidence `[trials, agents]` of those before it."""
+        number = {name: n for n, name in enumerate(self.walks.study.trials)}
+        earlier = torch.zeros_like(evidence)
+        for trials in self.walks.study.agents.values():
+            if len(chain := [number[trial.id] for trial in trials]) > 1:
+                earlier[chain[1:]] = evidence[chain[:-1]].cumsum(0)
+        return earlier
+
+    def before_next_move(self) -> Tensor:
+        """`[rows, agents, goals]`: the belief once the agent has had its chance to switch."""
+        return drift(self.log_joint, self.log_prior[self.walks.rows.trial], self.assumptions.switch).exp()
+
+
+def with_rest_as_stay(moves: Sequence[str], chances: Tensor) -> tuple[tuple[str, ...], Tensor]:
+    """Name the rows of `Behaviour.chances`. Resting on a goal is `stay`, even in a world without that move."""
+    if "stay" not in moves:
+        return (*moves, "stay"), chances
+    merged = chances[:-1].clone()
+    merged[moves.index("stay")] += chances[-1]
+    return tuple(moves), merged
+
+
+class Observer:
+    """Watches one agent a step at a time. The options are those of `infer_goals`.
+
+    >>> observer = Observer(World(map=["....."], goals={"tea": (0, 0), "coffee": (0, 4)}), start=(0, 2))
+    >>> round(observer.observe((0, 3))["coffee"], 2)
+    0.98
+    """
+
+    def __init__(
+        self,
+        world: World,
+        start: Sequence[int],
+        *,
+        agent: Agent | str = "boltzmann",
+        beta: Beta = None,
+        lapse: float | None = None,
+        switch: float = 0.0,
+        prior: Mapping[str, float] | None = None,
+        device: Device = "auto",
+    ) -> None:
+        self.world, self.assumptions = world, Assumptions.of(agent, beta, lapse, prior, switch)
+        trial = Trial(id="observed", world=world.id, path=[start])
+        walks = Walks(Study([world], [trial]), pick_device(device))
+        self.path = list(trial.path)
+        self._behaviours = [Behaviour(agent, walks.batches[0].task) for agent in self.assumptions.agents]
+        self._goals = torch.arange(len(world.goals), device=walks.device)
+        self._log_prior = walks.log_prior(prior)
+        self._log_joint = self._log_prior.expand(len(self._behaviours), -1) - math.log(len(self._behaviours))
+
+    @property
+    def belief(self) -> dict[str, float]:
+        """The chance of each goal, given the steps so far."""
+        return dict(zip(self.world.goals, self._log_joint.exp().sum(0).tolist(), strict=True))
+
+    @property
+    def beta(self) -> float:
+        """The posterior mean of beta, if it is inferred; otherwise its given value."""
+        return float(self._log_joint.exp().sum(1).cpu().numpy() @ self.assumptions.betas)
+
+    def observe(self, cell: Sequence[int]) -> dict[str, float]:
+        """See the agent's next cell, and return the new belief. A refused step changes nothing."""
+        try:
+            reached = _CELL.validate_python(cell)
+        except ValidationError:
+            raise InputError(f"step {len(self.path)}: a cell is two whole numbers from 0 up, not {cell}") from None
+        self.world.check_step(len(self.path), self.path[-1], reached)
+        now, state = self._situation(), self._goals.new_tensor([self.world.state(reached)])
+        joint = self._drifted() + torch.stack([b.log_likelihood(now, state) for b in self._behaviours])
+        if is_impossible(evidence := joint.logsumexp((0, 1))):
+            raise InputError(_never(len(self.path), self.path[-1], reached))
+        self._log_joint = joint - evidence
+        self.path.append(reached)
+        return self.belief
+
+    def predict(self) -> dict[str, float]:
+        """The chance of each next move."""
+        now = self._situation()
+        chances = torch.stack([behaviour.chances(now) for behaviour in self._behaviours], 1)
+        moves, mixed = with_rest_as_stay(self.world.moves, (chances * self._drifted().exp()).sum((1, 2)))
+        return dict(zip(moves, mixed.tolist(), strict=True))
+
+    def _drifted(self) -> Tensor:
+        return drift(self._log_joint, self._log_prior, self.assumptions.switch)
+
+    def _situation(self) -> Situation:
+        memory = self.assumptions.agents[0].memory
+        recent = [self.world.state(cell) for cell in reversed(self.path[-memory - 1 :])]
+        states = self._goals.new_tensor(recent + [NOWHERE] * (memory + 1 - len(recent)))[:, None]
+        return Situation(states[0], self._goals, states[1:])
+
+
+_CELL: TypeAdapter[tuple[int, int]] = TypeAdapter(Cell)

@@ -1,0 +1,170 @@
+"""Preference inference: each individual's trials, chained into one posterior over its rewards."""
+
+import warnings
+from collections import deque
+from collections.abc import Iterator, Mapping
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from tom.data.study import Study
+from tom.data.trials import Trial
+from tom.errors import InputError, at, unknown
+from tom.inference.likelihood_free.distances import Distance
+from tom.inference.likelihood_free.factors import Measure, MisfitWarning, SimulatedFactor
+from tom.inference.likelihood_free.ledger import Ledger, Outcome, Page, call_name, identity
+from tom.inference.likelihood_free.methods import Method, derive_seed
+from tom.inference.logspace import Impossible
+from tom.inference.posterior import Posterior
+from tom.inference.priors import Distribution, Prior, PriorLike
+from tom.inference.workers import Inline, Workers, executor_for
+
+from .agents import Agent
+from .arena import check_supported
+from .episodes import Episode
+
+RewardPrior = Posterior | PriorLike | Mapping[str, Posterior] | None
+
+MAX_SIMULATED_CELLS = 2**24
+"""Walkers times steps simulated at once, which bounds the memory however long the paths are."""
+
+
+def episodes(study: Study, agent: Agent, device: torch.device) -> dict[str, Episode]:
+    """Every trial, checked before any is worked on."""
+    made = {}
+    for trial in study:
+        with at(study.place(world := study.worlds[trial.world])):
+            check_supported(world)
+        with at(study.place(trial)):
+            made[trial.id] = Episode(world, study.states[trial.id], agent, device)
+    return made
+
+
+def goals_of(study: Study, individual: str) -> list[str]:
+    """The goals in any of an individual's worlds, in order of appearance."""
+    return list({goal: None for trial in study.agents[individual] for goal in study.worlds[trial.world].goals})
+
+
+def first_beliefs(
+    study: Study, prior: RewardPrior, default: Distribution, seed: int, device: torch.device
+) -> Iterator[tuple[str, Posterior]]:
+    """What is believed of each individual before its first trial. Goals that `prior` leaves out get `default`."""
+    prior = {} if prior is None else prior
+    earlier = dict.fromkeys(study.agents, prior) if isinstance(prior, Posterior) else {}
+    by_goal = {}
+    if not isinstance(prior, Posterior):
+        earlier = {name: given for name, given in prior.items() if isinstance(given, Posterior)}
+        by_goal = {name: given for name, given in prior.items() if not isinstance(given, Posterior)}
+    goals = {goal: None for world in study.worlds.values() for goal in world.goals}
+    with at("the prior"):
+        for name in by_goal.keys() - goals:
+            raise InputError(unknown("goal", name, goals))
+        if earlier and not earlier.keys() & study.agents:
+            raise InputError(
+                f"none of its agents is in this study: {unknown('agent', next(iter(earlier)), study.agents)}"
+            )
+        for name in earlier.keys() & study.agents:
+            if not earlier[name].prior.keys() & goals_of(study, name):
+                raise InputError(f"it is about {list(earlier[name].prior)}, and agent {name!r} meets none of those")
+    for name in study.agents:
+        priors = {goal: by_goal.get(goal, default) for goal in goals_of(study, name)}
+        yield (name, earlier[name].widened(priors) if name in earlier else Posterior(priors, seed=seed, device=device))
+
+
+@dataclass(frozen=True)
+class Updater:
+    """Turns an episode into a factor: its exact likelihood, or with a `method` one learned from simulations."""
+
+    method: Method | None
+    distance: Distance
+    seed: int
+
+    def measure(self, episode: Episode, page: Page) -> Measure:
+        assert self.method is not None
+        repeats = self.method.repeats or self.method.cheap_repeats
+        at_once = max(1, MAX_SIMULATED_CELLS // (repeats * (episode.horizon + 1)))
+
+        def measure(rewards: dict[str, Tensor], seed: int) -> Tensor:
+            if (call := call_name(rewards, seed)) not in page:
+                generator = torch.Generator(episode.device).manual_seed(seed)
+                chunks = zip(*(values.split(at_once) for values in rewards.values()), strict=True)
+                paths = (episode.simulate(dict(zip(rewards, c, strict=True)), repeats, generator) for c in chunks)
+                page.keep(call, Outcome(torch.cat([episode.distances(p, self.distance) for p in paths]).cpu().numpy()))
+            return torch.tensor(page[call].distances, device=next(iter(rewards.values())).device)
+
+        return measure
+
+    def page(self, episode: Episode, ledger: Ledger) -> Page:
+        if self.method is None or ledger.path is None:
+            return Page()
+        code = [identity(getattr(episode.agent, "learn", episode.agent.plan)), identity(self.distance)]
+        return ledger.page(repr(episode.describe()), episode.agent.settings(), code, repr(self.method))
+
+    def update(self, belief: Posterior, episode: Episode, name: str, page: Page) -> tuple[Posterior, Page]:
+        if not episode.costs():
+            raise InputError(f"no goal can be reached from {list(episode.world.cells(episode.states[:1].tolist())[0])}")
+        factor: Episode | SimulatedFactor = episode
+        if self.method is not None:
+            prior = Prior({goal: belief.prior[goal] for goal in episode.world.goals})
+            factor = self.method.factor(self.measure(episode, page), belief, prior, derive_seed(self.seed, name))
+        try:
+            return belief.update(factor, name), page
+        except Impossible:
+            raise InputError(_never(belief, episode)) from None
+
+
+def _never(belief: Posterior, episode: Episode) -> str:
+    """Name the first step that no rewards explain, by bisection on the length of the path."""
+    possible, impossible = 0, len(episode.states) - 1
+    while impossible - possible > 1:
+        step = (possible + impossible) // 2
+        try:
+            belief.update(Episode(episode.world, episode.states[: step + 1], episode.agent, episode.device))
+            possible = step
+        except Impossible:
+            impossible = step
+    before, cell = map(list, episode.world.cells(episode.states[possible : impossible + 1].tolist()))
+    return (
+        f"step {impossible}: the agent model would never go from {before} to {cell} with any rewards that are "
+        "still possible; set a lapse above 0 to allow for mistakes"
+    )
+
+
+def chain(
+    study: Study,
+    evidence: dict[str, Episode],
+    beliefs: Iterator[tuple[str, Posterior]],
+    updater: Updater,
+    ledger: Ledger,
+    workers: Workers,
+) -> Iterator[tuple[str, Trial, Posterior]]:
+    """Yield the posterior after every trial. An individual's trials run in order, and individuals side by side."""
+    with executor_for(workers) as executor:
+        running: dict[Future, tuple[str, deque[Trial], Page]] = {}
+
+        def start(name: str, trials: deque[Trial], belief: Posterior) -> None:
+            episode = evidence[trials[0].id]
+            page = updater.page(episode, ledger)
+            with at(study.place(trials[0])):
+                running[executor.submit(updater.update, belief, episode, trials[0].id, page)] = (name, trials, page)
+
+        limit = 1 if isinstance(executor, Inline) else 256
+        while True:
+            while len(running) < limit and (waiting := next(beliefs, None)):
+                start(waiting[0], deque(study.agents[waiting[0]]), waiting[1])
+            if not running:
+                return
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                name, trials, page = running.pop(future)
+                with at(study.place(trial := trials.popleft())):
+                    belief, simulated = future.result()
+                for call, outcome in simulated.items():
+                    page.keep(call, outcome)
+                factor = belief.observations[-1].factor
+                if isinstance(factor, SimulatedFactor) and factor.search.misfit:
+                    warnings.warn(MisfitWarning.about(trial.id, factor.search), stacklevel=3)
+                yield name, trial, belief
+                if trials:
+                    start(name, trials, belief)

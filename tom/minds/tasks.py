@@ -1,0 +1,109 @@
+"""What an agent is trying to do. A task comes in many variants at once, its draws."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import reduce
+
+import torch
+from torch import Tensor
+
+from tom.simulators import value_iteration
+from tom.simulators.planning import HOPELESS
+
+from .arena import Arena, Situation
+
+Values = Callable[[Tensor, Tensor], Tensor]
+"""From states and draws to their values."""
+
+Policy = Callable[[Situation], Tensor]
+"""From situations to a score `[moves, ...]` for each move."""
+
+
+class Task(ABC):
+    def __init__(self, arena: Arena, n_draws: int) -> None:
+        self.arena, self.n_draws = arena, n_draws
+
+    @abstractmethod
+    def ending(self) -> tuple[Tensor, Tensor]:
+        """Where the episode ends, and what that pays. Both broadcast to `[S, draws]`."""
+
+    @abstractmethod
+    def arrived(self, state: Tensor, draw: Tensor) -> Tensor:
+        """Whether the agent has nowhere left to go."""
+
+    @abstractmethod
+    def values(self, beta: Tensor | float, discount: float) -> Values:
+        """Optimal values, or with a finite beta maximum-entropy ones."""
+
+    def q_function(self, *, beta: Tensor | float = math.inf, discount: float = 1.0) -> Policy:
+        """Solve the task. The result gives each move's value: minus its cost, plus the value of where it leads."""
+        values = self.values(beta, discount)
+
+        def q(now: Situation) -> Tensor:
+            return self.arena.mdp.q_values(lambda state: values(state, now.draw), now.state, now.draw, discount)
+
+        return q
+
+    def past_moves(self, now: Situation) -> Tensor:
+        """`[memory, moves, ...]`: 1 for the move made at each earlier step, latest first, and otherwise 0.
+
+        Observers see cells, so a step that stayed in place, like one before the start, counts as no move.
+        """
+        after = torch.cat([now.state.expand_as(now.trail[0])[None], now.trail[:-1]])
+        chance = self.arena.mdp.chance(now.trail.clamp(min=0), after)
+        made = (chance == chance.amax(0)) & (now.trail >= 0) & (now.trail != after)
+        return made.transpose(0, 1).to(chance.dtype)
+
+
+class Pursuit(Task):
+    """Reach one goal; the others are ordinary floor. Draw `g` pursues each world's goal number `g`."""
+
+    def __init__(self, arena: Arena) -> None:
+        super().__init__(arena, arena.n_goals)
+
+    def ending(self) -> tuple[Tensor, Tensor]:
+        return self.arena.on_goal, self.arena.mdp.rewards.new_zeros(1, 1)
+
+    def arrived(self, state: Tensor, draw: Tensor) -> Tensor:
+        return self.arena.on_goal.take(state * self.n_draws + draw)
+
+    def values(self, beta: Tensor | float, discount: float) -> Values:
+        return _lookup(self.arena.routes(cross_goals=True, beta=beta, discount=discount))
+
+
+class Choice(Task):
+    """Every goal ends the episode and pays its own reward. `rewards` is `[goals, draws]`."""
+
+    def __init__(self, arena: Arena, rewards: Tensor) -> None:
+        super().__init__(arena, rewards.shape[1])
+        self.rewards = rewards
+
+    def ending(self) -> tuple[Tensor, Tensor]:
+        # Where two goals share a cell, the better one pays.
+        offers = torch.where(self.arena.on_goal[:, :, None], self.rewards, HOPELESS)
+        return self.arena.on_any_goal, offers.amax(1)
+
+    def arrived(self, state: Tensor, draw: Tensor) -> Tensor:
+        return self.arena.on_any_goal.take(state)
+
+    def values(self, beta: Tensor | float, discount: float) -> Values:
+        if discount < 1 or self.arena.mdp.probabilities is not None:
+            table = value_iteration(self.arena.mdp, *self.ending(), beta=beta, discount=discount)
+            return _lookup(table.clamp(min=HOPELESS))
+
+        # Otherwise a route's cost does not depend on the rewards, so one solution for each goal serves every
+        # draw: a state is worth the best (or the soft sum) of each goal's reward less the cost of getting there.
+        routes = self.arena.routes(cross_goals=False, beta=beta).T
+
+        def value(state: Tensor, draw: Tensor) -> Tensor:
+            options = (reward.take(draw) + route[state] for reward, route in zip(self.rewards, routes, strict=True))
+            if beta == math.inf:
+                return reduce(torch.maximum, options)
+            return reduce(torch.logaddexp, (beta * option for option in options)) / beta
+
+        return value
+
+
+def _lookup(table: Tensor) -> Values:
+    return lambda state, draw: table.take(state * table.shape[1] + draw)

@@ -1,0 +1,1 @@
+"""Plots, and the HTML reports that say in words what they show."""

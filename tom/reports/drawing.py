@@ -1,0 +1,145 @@
+"""The house style, and maps."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from tom.data.worlds import World
+from tom.simulators.moves import WALL
+
+INK, GREY = "#22272e", "#8a929c"
+
+# Okabe and Ito's colours, which differ to every eye. A goal named after one of them gets it.
+COLOURS = {
+    "blue": "#0072b2",
+    "red": "#d55e00",
+    "green": "#009e73",
+    "purple": "#cc79a7",
+    "orange": "#e69f00",
+    "cyan": "#56b4e9",
+    "brown": "#8c5a2b",
+    "yellow": "#c9b900",
+}
+MARKERS = "osD^vPXh*p"
+
+STYLE = {
+    "text.parse_math": False,  # users' names are text, dollar signs and all
+    "svg.fonttype": "none",
+    "svg.hashsalt": "tom",
+    "pdf.fonttype": 42,
+    "font.size": 9,
+    "axes.titlesize": 9.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": GREY,
+    "xtick.color": GREY,
+    "ytick.color": GREY,
+    "xtick.labelcolor": INK,
+    "ytick.labelcolor": INK,
+    "legend.frameon": False,
+}
+
+
+@contextmanager
+def style() -> Iterator[None]:
+    with mpl.rc_context(STYLE):  # type: ignore[arg-type]
+        yield
+
+
+Canvas = Callable[..., Figure]
+"""Makes a figure: `Figure` for one that only gets saved, or `shown`."""
+
+
+def shown(**options: object) -> Figure:
+    """A figure that pyplot knows of, so that `plt.show()` and notebooks display it."""
+    import matplotlib.pyplot as plt
+
+    return plt.figure(**options)  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True)
+class Look:
+    colour: str
+    marker: str
+
+
+def looks(goals: Iterable[str]) -> dict[str, Look]:
+    """A colour and a shape for each goal."""
+    goals = list(goals)
+    named = {goal.lower() for goal in goals}
+    spare = [colour for name, colour in COLOURS.items() if name not in named] or [GREY]
+    return {
+        goal: Look(COLOURS.get(goal.lower(), spare[n % len(spare)]), MARKERS[n % len(MARKERS)])
+        for n, goal in enumerate(goals)
+    }
+
+
+def short(name: str, width: int = 18) -> str:
+    return name if len(name) <= width else name[: width - 1] + "…"
+
+
+def place(figure: Figure, left: float, top: float, width: float, height: float) -> Axes:
+    """Axes at a position in inches from the top left. Automatic layout would take longer than the drawing."""
+    across, down = figure.get_size_inches()
+    return figure.add_axes((left / across, 1 - (top + height) / down, width / across, height / down))
+
+
+def probability_axis(axes: Axes, label: str) -> None:
+    axes.set(ylim=(-0.04, 1.04), yticks=[0, 0.5, 1], yticklabels=["0", "0.5", "1"], ylabel=label)
+    axes.xaxis.set_major_locator(MaxNLocator(7, integer=True, min_n_ticks=1))
+
+
+def draw_map(axes: Axes, world: World, path: Sequence[tuple[int, int]], goal_looks: dict[str, Look]) -> None:
+    """Walls, goals, and the path from a hollow circle to an arrowhead. A ring marks a step spent in place."""
+    walls = np.array([[cell == WALL for cell in row] for row in world.map])
+    rows, columns = walls.shape
+    inches = axes.get_position().size * axes.figure.get_size_inches()  # type: ignore[union-attr]
+    cell = min(72 * min(inches[0] / columns, inches[1] / rows), 26)  # in points
+    axes.imshow(walls, cmap=ListedColormap(["#f1f3f5", "#59626d"]), vmin=0, vmax=1, interpolation="none")
+    if cell > 5:
+        axes.hlines(np.arange(1, rows) - 0.5, -0.5, columns - 0.5, color="white", linewidth=0.5)
+        axes.vlines(np.arange(1, columns) - 0.5, -0.5, rows - 0.5, color="white", linewidth=0.5)
+    size = max(0.68 * cell, 5)
+    for goal, (row, column) in world.goals.items():
+        look = goal_looks[goal]
+        axes.plot(column, row, look.marker, color=look.colour, markersize=size, markeredgewidth=0)
+
+    cells = np.array(path, float)[:, ::-1]
+    paused = (np.diff(cells, axis=0) == 0).all(1)
+    line = cells[np.append(True, ~paused)]
+    if len(np.unique(line, axis=0)) < len(line):  # drift sideways, so that a path that doubles back shows both legs
+        line += np.linspace(-0.16, 0.16, len(line))[:, None]
+    if len(line) > 1 and tuple(path[-1]) in world.goals.values():  # stop at the goal's edge, to leave it in view
+        line[-1] -= 0.55 * (line[-1] - line[-2]) / np.linalg.norm(line[-1] - line[-2])
+    axes.plot(*line.T, color=INK, linewidth=1.3, solid_joinstyle="round")
+    axes.plot(*cells[1:][paused].T, "o", color=INK, markersize=0.75 * size, markerfacecolor="none", markeredgewidth=0.6)
+    axes.plot(*line[0], "o", color=INK, markersize=0.5 * size, markerfacecolor="white", markeredgewidth=1.2)
+    if len(line) > 1:
+        across, down = line[-1] - line[-2]
+        head = (3, 0, np.degrees(np.arctan2(-down, across)) - 90)
+        axes.plot(*line[-1], marker=head, color=INK, markersize=0.6 * size)
+    axes.set_axis_off()
+
+
+def goal_key(figure: Figure, goal_looks: dict[str, Look]) -> None:
+    """What the shapes on the maps mean, along the top of the figure."""
+    marks = {
+        goal: Line2D([], [], color=look.colour, marker=look.marker, linestyle="none")
+        for goal, look in goal_looks.items()
+    }
+    legend(figure, marks, loc="upper center", ncols=len(marks), borderaxespad=0, handletextpad=0.1, columnspacing=1)
+
+
+def legend(axes: Axes | Figure, entries: Mapping[str, object], **options: object) -> None:
+    """Labels are set afterwards, since matplotlib hides any that begins with an underscore."""
+    made = axes.legend(list(entries.values()), ["-"] * len(entries), **options)  # type: ignore[arg-type]
+    for text, label in zip(made.get_texts(), entries, strict=True):
+        text.set_text(short(label))

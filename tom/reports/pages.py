@@ -1,0 +1,80 @@
+"""Turning sentences, tables and figures into one HTML page that needs nothing else."""
+
+import base64
+import io
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from importlib.metadata import version
+
+import jinja2
+import pandas as pd
+from matplotlib.figure import Figure
+
+from tom.minds.agents import Agent
+
+from .drawing import style
+
+MOST_ROWS = 200
+
+
+@dataclass(frozen=True)
+class Card:
+    title: str
+    text: str
+    image: str
+
+
+@dataclass(frozen=True)
+class Section:
+    """All text is plain, and is escaped when the page is made."""
+
+    title: str
+    lead: str
+    shows: Sequence[str] = ()
+    cannot_tell: Sequence[str] = ()
+    caption: str = ""
+    cards: Sequence[Card] = ()
+    columns: int = 1
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    settings: dict[str, str] = field(default_factory=dict)
+
+
+def page(title: str, sections: Sequence[Section]) -> str:
+    environment = jinja2.Environment(loader=jinja2.PackageLoader("tom.reports"), autoescape=True, trim_blocks=True)
+    template = environment.get_template("report.html")
+    return template.render(title=title, sections=sections, most_rows=MOST_ROWS, version=version("tom-engine"))
+
+
+@style()
+def image(figure: Figure) -> str:
+    """A figure as an SVG data address, which a reader can save and use at any size."""
+    svg = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text, with its own fonts
+        figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None, "Type": None, "Format": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+
+
+def percent(probability: float) -> str:
+    """Never rounds a doubt away."""
+    if 0.99 < probability < 1:
+        return "over 99%"
+    return "under 1%" if 0 < probability < 0.01 else f"{probability:.0%}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listing(names: Iterable[str], most: int = 6) -> str:
+    names = list(names)
+    if len(names) > most:
+        names[most - 1 :] = [f"{len(names) - most + 1:,} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def describe_agent(agent: Agent, leave_out: Sequence[str] = ()) -> str:
+    settings = {k: v for k, v in agent.settings().items() if k not in leave_out and isinstance(v, int | float)}
+    shown = [f"{name} {value:,.10g}" for name, value in settings.items() if (name, value) != ("discount", 1)]
+    return ", ".join([agent.name, *shown])

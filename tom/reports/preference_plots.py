@@ -1,0 +1,134 @@
+"""Plots of preference inference."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+import torch
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from tom.inference.posterior import Posterior
+
+from .drawing import GREY, INK, Canvas, Look, draw_map, goal_key, legend, looks, place, probability_axis, short, style
+
+if TYPE_CHECKING:
+    from tom.results.preferences import PreferenceResult
+
+MOST_PANELS, MOST_GOALS = 6, 8
+WIDTH = 10.0
+DENSITY = LinearSegmentedColormap.from_list("density", ["white", "#b9c6d6", "#33485f"])
+
+
+def panel_trials(count: int) -> list[int]:
+    """Which of an agent's trials are drawn: all, or a spread that includes the first and the last."""
+    return np.unique(np.linspace(0, count - 1, MOST_PANELS).round().astype(int)).tolist()
+
+
+@style()
+def preference_figure(result: "PreferenceResult", agent: str, canvas: Canvas) -> Figure:
+    """A column for each trial, with its map over the posterior (and the exact one, to compare); then the trend."""
+    trials = result.study.agents[agent]
+    results = [result, *filter(None, [result.exact])]
+    panels = panel_trials(len(trials))
+    pitch = min((WIDTH - 0.9) / len(panels), 2.9)
+    side = min(pitch - 0.32, 1.6)
+    trend_top = 0.75 + side + len(results) * (side + 0.5) + 0.45
+    figure = canvas(figsize=(WIDTH, trend_top + 2.15))
+    goal_looks = looks(result[agent].prior)
+
+    left = {n: 0.9 + column * pitch + (pitch - side) / 2 - 0.1 for column, n in enumerate(panels)}
+    for n in panels:
+        axes = place(figure, left[n] - (pitch - side) / 2 + 0.08, 0.55, pitch - 0.16, side)
+        draw_map(axes, result.study.worlds[trials[n].world], trials[n].path, goal_looks)
+        figure.text(
+            (left[n] + side / 2) / WIDTH,
+            1 - 0.45 / figure.get_figheight(),
+            f"{n + 1}. {short(trials[n].id)}",
+            ha="center",
+        )
+    goal_key(figure, {goal: goal_looks[goal] for goal in _leading(result[agent].p_best())})
+    for row, source in enumerate(results):
+        top = 0.75 + side + row * (side + 0.5)
+        for n, posterior in enumerate(source.history(agent), -1):
+            if n in left:
+                draw_posterior(place(figure, left[n], top, side, side), posterior, goal_looks, first=n == 0)
+        title = {"exact": "Exact"}.get(source.method, source.method.upper()) + " posterior"
+        height = 1 - (top + side / 2) / figure.get_figheight()
+        figure.text((left[0] - 0.72) / WIDTH, height, title, rotation=90, ha="center", va="center", weight="bold")
+
+    tables = [source.rows(agent) for source in results]
+    _draw_trend(
+        place(figure, 0.75, trend_top, 3.35, 1.65), place(figure, 4.85, trend_top, 3.35, 1.65), tables, goal_looks
+    )
+    return figure
+
+
+def draw_posterior(axes: Axes, posterior: Posterior, goal_looks: dict[str, Look], *, first: bool) -> None:
+    """The joint density of two rewards, which shows that only their difference is pinned down; else the marginals."""
+    goals = list(posterior.prior)
+    ends = torch.tensor([1e-3, 1 - 1e-3], dtype=torch.float64)
+    limits = {goal: posterior.prior[goal].quantile(ends).numpy() for goal in goals}
+    if len(goals) == 2:
+        x, y = (np.linspace(*limits[goal], 72) for goal in goals)
+        log_density = posterior.log_prob({goals[0]: x[None], goals[1]: y[:, None]})
+        density = np.exp(log_density - max(log_density.max(), -1e300))
+        box = (x[0], x[-1], y[0], y[-1])
+        axes.imshow(density, DENSITY, origin="lower", extent=box, vmin=0, aspect="auto", interpolation="bilinear")
+        axes.axline((x[0], x[0]), slope=1, color=GREY, linewidth=0.7, linestyle="--")
+        axes.set(xlim=_rounded(box[:2]), ylim=_rounded(box[2:]), xlabel=f"Reward of {short(goals[0], 12)}")
+        axes.set_ylabel(f"Reward of {short(goals[1], 12)}" if first else "", labelpad=1)
+        axes.yaxis.set_major_locator(_few_ticks())
+    else:
+        values, weights = (posterior.particles.points.values.cpu().numpy(), posterior.particles.weights.cpu().numpy())
+        for goal in _leading(posterior.p_best()):
+            density, edges = np.histogram(values[goals.index(goal)], 30, tuple(limits[goal]), weights=weights)
+            axes.plot(
+                (edges[1:] + edges[:-1]) / 2, density / np.diff(edges), color=goal_looks[goal].colour, linewidth=1.3
+            )
+        spanned = np.concatenate(list(limits.values()))
+        axes.set(xlim=_rounded((spanned.min(), spanned.max())), yticks=[], xlabel="Reward", ylabel="Density" * first)
+        axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
+    axes.xaxis.set_major_locator(_few_ticks())
+    axes.xaxis.labelpad = 1
+
+
+def _few_ticks() -> MaxNLocator:
+    return MaxNLocator(3, steps=[1, 2, 5, 10])
+
+
+def _rounded(ends: tuple[float, ...]) -> tuple[float, float]:
+    """Widened by the tails that were cut off, so that the ends of a uniform prior get their ticks."""
+    margin = 0.0011 * (ends[1] - ends[0])
+    return ends[0] - margin, ends[1] + margin
+
+
+def _leading(p_best: pd.Series) -> list[str]:
+    return [goal for goal in p_best.index if goal in p_best.nlargest(MOST_GOALS).index]
+
+
+def _draw_trend(chance: Axes, reward: Axes, tables: list[pd.DataFrame], goal_looks: dict[str, Look]) -> None:
+    goals, entries = _leading(tables[0].groupby("goal", sort=False)["p_best"].last()), dict[str, object]()
+    for number, goal in enumerate(goals):
+        rows, look = tables[0][tables[0]["goal"] == goal], goal_looks[goal]
+        seen = np.arange(1, len(rows) + 1)
+        line = {"color": look.colour, "marker": look.marker, "markersize": 5 if len(rows) <= 20 else 0}
+        (entries[goal],) = chance.plot(seen, rows["p_best"], **line)
+        beside = seen + 0.3 * (number - (len(goals) - 1) / 2) / len(goals)
+        reward.plot(beside, rows["mean"], **line)
+        reward.vlines(beside, rows["low"], rows["high"], color=look.colour, alpha=0.45, linewidth=2)
+        for exact in tables[1:]:
+            rows, cross = (exact[exact["goal"] == goal], {"color": INK, "markersize": 5, "markeredgewidth": 0.8})
+            chance.plot(seen, rows["p_best"], "+", **cross)
+            reward.plot(beside, rows["mean"], "+", **cross)
+    if len(tables) > 1:
+        entries["Exact method"] = Line2D([], [], color=INK, marker="+", linestyle="none")
+    probability_axis(chance, "P(most preferred)")
+    reward.xaxis.set_major_locator(MaxNLocator(7, integer=True, min_n_ticks=1))
+    reward.set_ylabel("Reward: mean, 90% interval")
+    for axes in (chance, reward):
+        axes.set(xlabel="Trials seen", xlim=(0.6, len(seen) + 0.4))
+    legend(reward, entries, loc="center left", bbox_to_anchor=(1.02, 0.5), labelspacing=0.3)

@@ -1,0 +1,187 @@
+"""What preference inference shows, and what it cannot tell, in words."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+import torch
+from matplotlib.figure import Figure
+
+from tom.inference.posterior import Posterior
+from tom.inference.priors import Uniform
+from tom.minds.agents import Boltzmann
+
+from .pages import Card, Section, count, describe_agent, image, listing, percent
+from .preference_plots import MOST_PANELS, preference_figure
+
+if TYPE_CHECKING:
+    from tom.results.preferences import PreferenceResult
+
+CLEAR, LEANING = 0.95, 0.6
+MOST_CARDS = 12
+
+
+def section(result: "PreferenceResult", *, cards: bool = True) -> Section:
+    shown = {agent: result[agent] for agent in islice(result, MOST_CARDS)}
+    errors = {} if result.method == "exact" else {agent: belief.simulation_error() for agent, belief in shown.items()}
+    drawn = (
+        Card(a, _story(result, a, belief), image(preference_figure(result, a, Figure))) for a, belief in shown.items()
+    )
+    summary = result.summary()
+    favourites = summary.loc[summary.groupby("agent", sort=False)["p_best"].idxmax()].set_index("agent")
+    caption = (
+        "Each column is one trial: the path, from a hollow circle to an arrowhead, and under it the posterior once that "
+        "trial is counted. With two goals, darker is more probable and the dashed line marks equal rewards."
+    )
+    if any(len(result.study.agents[agent]) > MOST_PANELS for agent in shown):
+        caption += f" At most {MOST_PANELS} of an agent's trials are drawn."
+    if len(shown) < len(result):
+        caption += f" The first {len(shown)} of {len(result):,} agents are drawn; preferences.csv holds them all."
+    return Section(
+        "Preferences",
+        f"What does each agent like best? {count(len(result), 'agent')} over {count(len(result.study), 'trial')}.",
+        [*_conclusions(result, favourites), *_accuracy(result, errors)],
+        [*_misfits(result), *_limits(result, favourites)],
+        caption,
+        list(drawn) if cards else [],
+        tables={"Rewards after each agent's last trial": summary, "Evidence from each trial": result.evidence()},
+        settings=_settings(result, shown),
+    )
+
+
+def _reversal(rows: pd.DataFrame) -> tuple[str, float, str] | None:
+    """If another goal once led: that goal, its highest chance, and the trial since which the favourite has led."""
+    chances = rows.pivot(index="trial", columns="goal", values="p_best").loc[rows["trial"].unique()]
+    best = chances.iloc[-1].idxmax()
+    rivals = chances.drop(columns=best).max()
+    if rivals.empty or min(rivals.max(), chances[best].iloc[-1]) < LEANING:
+        return None
+    behind = np.flatnonzero(chances.idxmax(axis=1) != best)
+    return rivals.idxmax(), rivals.max(), chances.index[behind[-1] + 1]
+
+
+def _story(result: "PreferenceResult", agent: str, posterior: Posterior) -> str:
+    chances = posterior.p_best().sort_values(ascending=False, kind="stable").clip(upper=1 - 1e-9)
+    if len(chances) == 1:
+        return f"{chances.index[0]} is the only goal, so there is no preference to infer."
+    (best, chance), (second, _) = list(chances.items())[:2]
+    if chance < LEANING:
+        return f"No clear favourite: {listing(f'{goal} {percent(p)}' for goal, p in chances.iloc[:3].items())}."
+    draws = posterior.sample()
+    low, high = (draws[best] - draws[second]).quantile([0.05, 0.95])
+    story = (
+        f"{'Prefers' if chance >= CLEAR else 'Probably prefers'} {best} ({percent(chance)}). It is worth from "
+        f"{low:.1f} to {high:.1f} steps more than {second} (90% interval)."
+    )
+    if _open_ended(posterior, best):
+        story += " The paths set no upper limit on that margin: its upper end comes from the prior."
+    if reversal := _reversal(result.rows(agent)):
+        story += (
+            f" The evidence first favoured {reversal[0]} ({percent(reversal[1])}); trial {reversal[2]} reversed that."
+        )
+    return story
+
+
+def _open_ended(posterior: Posterior, best: str) -> bool:
+    """Whether a margin near the largest that the prior allows fits about as well as a typical one."""
+    draws = {goal: torch.tensor(v.to_numpy(), device=posterior.device) for goal, v in posterior.sample(200).items()}
+    share = next(iter(draws.values())).new_tensor
+    extreme = {goal: prior.quantile(share([0.95 if goal == best else 0.05])) for goal, prior in posterior.prior.items()}
+    return bool(posterior.log_likelihood(extreme) > posterior.log_likelihood(draws).median() - 1)
+
+
+def _conclusions(result: "PreferenceResult", favourites: pd.DataFrame) -> Iterator[str]:
+    if len(result.summary()) == len(favourites):
+        yield "Every agent meets only one goal, so the paths say nothing about preferences."
+        return
+    clear = favourites[favourites["p_best"] >= CLEAR]
+    tally = listing(f"{goal} for {n:,}" for goal, n in clear["goal"].value_counts().items())
+    if len(favourites) == 1:
+        goal, chance = favourites.iloc[0][["goal", "p_best"]]
+        yield f"The likeliest favourite is {goal} ({percent(min(chance, 1 - 1e-9))})."
+    else:
+        yield (
+            f"One goal is clearly preferred (at least {CLEAR:.0%}) by {len(clear):,} of {count(len(favourites), 'agent')}"
+            + (f": {tally}." if tally else ".")
+        )
+    chained = (agent for agent, trials in result.study.agents.items() if len(trials) > 1)
+    if turned := [agent for agent in chained if _reversal(result.rows(agent))]:
+        yield f"For {listing(turned)}, a later trial reversed what the earlier ones suggested."
+
+
+def _accuracy(result: "PreferenceResult", errors: dict[str, pd.DataFrame]) -> Iterator[str]:
+    if result.exact is not None:
+        gap = (result.table()[["mean", "p_best"]] - result.exact.table()[["mean", "p_best"]]).abs()
+        yield (
+            f"This agent model also has an exact likelihood. Against it, {result.method.upper()} is off by "
+            f"{gap['p_best'].mean():.3f} on average in the chance of being preferred (at most {gap['p_best'].max():.3f}), "
+            f"and by {gap['mean'].mean():.2f} steps in the mean reward (at most {gap['mean'].max():.2f})."
+        )
+    if errors:
+        worst = pd.concat(errors.values()).max()
+        noise = f"Simulation noise in a final mean is estimated at up to {worst['mean_error']:.2f} steps. "
+        yield (
+            f"{noise * bool(pd.notna(worst['mean_error']))}A tighter or looser threshold moves a final mean by up to "
+            f"{worst['mean_sensitivity']:.2f} steps, and a chance of being preferred by up to {worst['p_best_sensitivity']:.3f}."
+        )
+
+
+def _misfits(result: "PreferenceResult") -> Iterator[str]:
+    evidence = result.evidence().set_index("trial")
+    if "misfit" in evidence:
+        if len(misfits := evidence.index[evidence["misfit"]]):
+            yield f"No simulation came near {count(len(misfits), 'path')} ({listing(misfits)}), so the model may not fit."
+        return
+    worse = []
+    for name, episode in result.episodes.items():
+        nothing = dict.fromkeys(episode.world.goals, torch.zeros(1))
+        if evidence.loc[name, "log_evidence"] < float(episode.with_agent(Boltzmann(0.0, 1.0))(nothing)) - 2:
+            worse.append(name)
+    if worse:
+        yield (
+            f"Random moves explain {count(len(worse), 'path')} clearly better than the model does, given the agent's "
+            f"earlier trials ({listing(worse)}). The agent may be noisier than assumed, or its tastes may have changed."
+        )
+
+
+def _limits(result: "PreferenceResult", favourites: pd.DataFrame) -> Iterator[str]:
+    if len(unclear := favourites.index[favourites["p_best"] < CLEAR]):
+        yield (
+            f"The favourite is still in doubt for {listing(unclear)}. Either the best rewards are nearly equal, or "
+            "the trials left the question open: walking to the nearer goal says little."
+        )
+    if result.agent_model.settings().get("discount", 1) == 1:
+        yield (
+            "Paths reveal only differences between rewards: adding the same amount to all of them changes nothing. "
+            "The level of each mean, and much of its interval, comes from the prior."
+        )
+    yield (
+        "Rewards are measured in steps, for an agent as rational as was assumed. Their scale trades against beta, so "
+        "compare margins only between analyses with the same beta."
+    )
+    yield (
+        "A mean's share of all the means is not a probability: certainty about the order of two goals can read as "
+        "0.67. The chance of being preferred (p_best) is the probability."
+    )
+
+
+def _settings(result: "PreferenceResult", shown: dict[str, Posterior]) -> dict[str, str]:
+    priors = {distribution: None for posterior in shown.values() for distribution in posterior.prior.values()}
+    words = (f"Uniform from {p.low:g} to {p.high:g}" if isinstance(p, Uniform) else str(p) for p in priors)
+    settings = {"Agent model": describe_agent(result.agent_model), "Prior of each reward": listing(words)}
+    if earlier := max(len(belief.observations) - len(result.study.agents[a]) for a, belief in shown.items()):
+        settings["Earlier evidence"] = f"The prior already held up to {count(earlier, 'observation')} of an agent"
+    if result.method == "exact":
+        settings["Likelihood"] = "Exact"
+    else:
+        distance = getattr(result.updater.distance, "__name__", "user's")
+        settings["Likelihood"] = (
+            f"{result.method.upper()}, from {result.evidence()['simulations'].sum():,} simulated paths and their "
+            f"{distance.title()} distances from the observed ones (seed {result.updater.seed})"
+        )
+    least = min(posterior.effective_size for posterior in shown.values())
+    return settings | {
+        "Integration": f"Weighted points, worth at least {least:,.0f} independent draws for each agent drawn"
+    }

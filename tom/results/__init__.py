@@ -1,0 +1,1 @@
+"""Results as tables, ArviZ trees, plots and reports."""

@@ -1,0 +1,48 @@
+"""Reading saved posteriors."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from tom.errors import InputError, at, unknown
+from tom.inference.likelihood_free.elfi_bridge import ElfiSurrogate
+from tom.inference.likelihood_free.rejection import Acceptances
+from tom.inference.likelihood_free.surrogates import DistanceSurrogate, ShareSurrogate
+from tom.inference.posterior import Posterior
+from tom.inference.storage import ONLY, read_definitions, rebuild
+from tom.minds.agents import Agent
+from tom.minds.arena import Device, pick_device
+from tom.minds.episodes import Episode
+
+FACTORS = (ShareSurrogate, DistanceSurrogate, Acceptances, ElfiSurrogate)
+
+
+def load_posterior(
+    path: str | Path, name: str | None = None, *, agent: Agent | None = None, device: Device = "auto"
+) -> Posterior:
+    """A posterior from `Posterior.save`, or the named agent's from a result's `posterior.nc`.
+
+    Give `agent` if it was inferred with an agent model of your own, which a file cannot hold.
+    """
+    definitions = read_definitions(Path(path))
+    with at(path):
+        if name is None and len(definitions) > 1:
+            raise InputError(f"it holds {len(definitions)} agents; name one, such as {next(iter(definitions))!r}")
+        if name is not None and name not in definitions:
+            raise InputError(unknown("agent", name, definitions))
+        return _rebuild(definitions[name or next(iter(definitions))], agent, device)
+
+
+def load_prior(
+    path: str | Path, *, agent: Agent | None = None, device: Device = "auto"
+) -> Posterior | dict[str, Posterior]:
+    """A whole file, to pass as `prior=`: one saved posterior, or a result's posteriors by agent."""
+    with at(path):
+        posteriors = {name: _rebuild(entry, agent, device) for name, entry in read_definitions(Path(path)).items()}
+    return posteriors.get(ONLY, posteriors)
+
+
+def _rebuild(definition: dict[str, Any], agent: Agent | None, device: Device) -> Posterior:
+    device = pick_device(device)
+    builders = {factor.kind: partial(factor.rebuild, device=device) for factor in FACTORS}
+    return rebuild(definition, {**builders, "episode": partial(Episode.rebuild, agent=agent, device=device)}, device)

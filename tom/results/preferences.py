@@ -1,0 +1,252 @@
+"""The result of preference inference."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+import torch
+
+from tom.data.study import Study
+from tom.data.trials import Trial
+from tom.errors import InputError, unknown
+from tom.inference.likelihood_free.factors import SimulatedFactor
+from tom.inference.posterior import DRAWS, Observation, Posterior
+from tom.inference.priors import Prior, Uniform
+from tom.minds.agents import Learner
+from tom.minds.episodes import Episode
+from tom.minds.preferences import Updater
+
+from .tables import Writer, csv_writers, with_labels, write_all
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from matplotlib.figure import Figure
+
+    from tom.minds.models import PreferenceModel
+
+KEPT_TRIALS = 256
+"""A larger study keeps only each posterior's definition, and works out its weighted points again on request."""
+
+STATISTICS = ("mean", "sd", "p_best", "low", "high")
+
+
+class PreferenceResult(Mapping[str, Posterior]):
+    """Each agent's posterior over rewards after each of its trials. `result[agent]` is the final one.
+
+    Pass the whole result as `prior=` to go on from it with the same agents.
+    """
+
+    def __init__(
+        self,
+        study: Study,
+        episodes: dict[str, Episode],
+        updater: Updater,
+        updates: Iterable[tuple[str, Trial, Posterior]],
+    ) -> None:
+        self.study, self.episodes, self.updater = study, episodes, updater
+        self._definitions: dict[str, tuple[Prior, int, tuple[Observation, ...]]] = {}
+        self._kept: dict[str, Posterior] = {}
+        self._statistics: dict[str, np.ndarray] = {}
+        self._log_evidence: dict[str, float] = {}
+        for agent, trial, posterior in updates:
+            self._definitions[agent] = posterior.prior, posterior.seed, posterior.observations
+            self._statistics[trial.id] = _statistics(posterior)
+            self._log_evidence[trial.id] = posterior.log_evidence[-1]
+            if len(study) <= KEPT_TRIALS:
+                self._kept[trial.id] = posterior
+        self._episode = next(iter(episodes.values()))
+        self.agent_model = self._episode.agent
+
+    def __repr__(self) -> str:
+        return f"PreferenceResult of {len(self)} agents, by {self.method}\n{self.summary().round(3)}"
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.study.agents)
+
+    def __len__(self) -> int:
+        return len(self.study.agents)
+
+    def __getitem__(self, agent: str) -> Posterior:
+        return self._after(agent, len(self.study.agents[agent]))
+
+    __eq__, __hash__ = object.__eq__, object.__hash__  # type: ignore[assignment]
+
+    @property
+    def method(self) -> str:
+        return "exact" if self.updater.method is None else self.updater.method.name
+
+    def _agent(self, agent: str | None) -> str:
+        if agent is None and len(self) > 1:
+            raise InputError(f"name one of the {len(self)} agents, such as {next(iter(self))!r}")
+        if agent is not None and agent not in self.study.agents:
+            raise InputError(unknown("agent", agent, self))
+        return agent or next(iter(self))
+
+    def _observations(self, agent: str) -> tuple[Observation, ...]:
+        """Those from this study, without any that the prior held."""
+        return self._definitions[agent][2][-len(self.study.agents[agent]) :]
+
+    def _after(self, agent: str, count: int) -> Posterior:
+        trials, (prior, seed, observations) = self.study.agents[agent], self._definitions[agent]
+        if count and self._kept:
+            return self._kept[trials[count - 1].id]
+        held = observations[: len(observations) - len(trials) + count]
+        return Posterior(prior, seed=seed, device=self._episode.device).with_observations(held)
+
+    def posterior(self, agent: str | None = None, *, after: str | None = None) -> Posterior:
+        """An agent's posterior after its last trial, or after the one named. With one agent, no name is needed."""
+        agent = self._agent(agent)
+        trials = [trial.id for trial in self.study.agents[agent]]
+        if after is not None and after not in trials:
+            raise InputError(f"agent {agent!r}: {unknown('trial', after, trials)}")
+        return self._after(agent, len(trials) if after is None else trials.index(after) + 1)
+
+    def history(self, agent: str | None = None) -> Iterator[Posterior]:
+        """The belief before an agent's first trial, and then after each."""
+        agent = self._agent(agent)
+        yield (belief := self._after(agent, 0))
+        for trial, observation in zip(self.study.agents[agent], self._observations(agent), strict=True):
+            yield (belief := self._kept.get(trial.id) or belief.with_observations([observation]))
+
+    @cached_property
+    def _owners(self) -> dict[str, str]:
+        """Each trial's agent, in file order."""
+        owners = {trial.id: agent for agent, trials in self.study.agents.items() for trial in trials}
+        return {name: owners[name] for name in self.study.trials}
+
+    @cached_property
+    def _table(self) -> pd.DataFrame:
+        keys = [(a, trial, goal) for trial, a in self._owners.items() for goal in self._definitions[a][0]]
+        numbers = np.concatenate([self._statistics[trial] for trial in self._owners])
+        table = pd.DataFrame(keys, columns=["agent", "trial", "goal"]).assign(
+            **dict(zip(STATISTICS, numbers.T, strict=True))
+        )
+        means = table.groupby("trial")["mean"]
+        return table.assign(normalised_mean=(table["mean"] / means.transform("sum")).where(means.transform("min") > 0))
+
+    def table(self) -> pd.DataFrame:
+        """`agent, trial, goal, mean, sd, p_best` after each trial; then the 90% interval from `low` to `high`,
+        the mean as a share of all the goals' means, and the trials' labels."""
+        counts = [len(self._statistics[trial]) for trial in self._owners]
+        return with_labels(self._table.copy(), self.study, np.repeat(np.arange(len(counts)), counts))
+
+    def rows(self, agent: str) -> pd.DataFrame:
+        """One agent's part of `table`, without labels."""
+        return self._table[self._table["agent"] == agent]
+
+    def summary(self) -> pd.DataFrame:
+        """The rows of `table` after each agent's last trial."""
+        last = [trials[-1].id for trials in self.study.agents.values()]
+        return self._table[self._table["trial"].isin(last)].drop(columns="trial").reset_index(drop=True)
+
+    def evidence(self) -> pd.DataFrame:
+        """For each trial, its log probability given the agent's earlier ones, and how any simulations went."""
+        rows = {}
+        for agent, trials in self.study.agents.items():
+            for trial, observation in zip(trials, self._observations(agent), strict=True):
+                search = vars(observation.factor.search) if isinstance(observation.factor, SimulatedFactor) else {}
+                rows[trial.id] = {
+                    "agent": agent,
+                    "trial": trial.id,
+                    "log_evidence": self._log_evidence[trial.id],
+                    **search,
+                }
+        return pd.DataFrame([rows[trial] for trial in self.study.trials])
+
+    @cached_property
+    def exact(self) -> "PreferenceResult | None":
+        """The same inference by the exact method, to check a simulated one against. None if there is no likelihood."""
+        if self.updater.method is None or isinstance(self.agent_model, Learner):
+            return None
+
+        def updates() -> Iterator[tuple[str, Trial, Posterior]]:
+            for agent, trials in self.study.agents.items():
+                belief = self._after(agent, 0)
+                for trial in trials:
+                    yield agent, trial, (belief := belief.update(self.episodes[trial.id], trial.id))
+
+        try:
+            return PreferenceResult(self.study, self.episodes, Updater(None, self.updater.distance, 0), updates())
+        except ValueError:  # the model cannot produce these paths at all, so there is nothing to compare with
+            return None
+
+    def model(self) -> "PreferenceModel":
+        """This inference as a Pyro model. After a likelihood-free method, the surrogates are its factors."""
+        from tom.minds.models import PreferenceModel
+
+        ranges = {distribution for prior, _, _ in self._definitions.values() for distribution in prior.values()}
+        only = ranges.pop()
+        if ranges or not isinstance(only, Uniform) or any(self._after(agent, 0).observations for agent in self):
+            raise InputError("with a prior of your own, use result[agent].pyro_model, which holds it")
+        pairs = (zip(trials, self._observations(agent), strict=True) for agent, trials in self.study.agents.items())
+        return PreferenceModel(
+            self.study,
+            agent=self.agent_model,
+            reward_range=(only.low, only.high),
+            surrogates=self.updater.method and {trial.id: observation for pair in pairs for trial, observation in pair},
+            device=self._episode.device,
+        )
+
+    def to_arviz(self, draws: int | None = None) -> "xr.DataTree":
+        """Draws of `reward[agent, goal]` after each agent's last trial; NaN for a goal that an agent never met.
+
+        They are resampled from weighted points, so judge them by `sample_stats/effective_size`, not by R-hat.
+        """
+        return self._tree(draws, definitions=False)
+
+    def _tree(self, draws: int | None, *, definitions: bool) -> "xr.DataTree":
+        import xarray as xr
+
+        from tom.inference.storage import definitions_dataset, draws_dataset
+
+        goals = pd.Index(self._table["goal"].unique().tolist())
+        draws = draws or (DRAWS if len(self) <= KEPT_TRIALS else DRAWS // 8)
+        rewards, sizes, described = np.full((draws, len(self), len(goals)), np.nan), [], {}
+        for number, (agent, posterior) in enumerate(self.items()):
+            rewards[:, number, goals.get_indexer(list(posterior.prior))] = posterior.sample(
+                draws, seed=posterior.seed + number
+            )
+            sizes.append(posterior.effective_size)
+            described[agent] = posterior.describe() if definitions else {}
+        groups = {
+            "posterior": draws_dataset({"reward": (("agent", "goal"), rewards)}, agent=list(self), goal=list(goals)),
+            "sample_stats": xr.Dataset({"effective_size": ("agent", sizes)}, {"agent": list(self)}),
+        }
+        return xr.DataTree.from_dict(groups | ({"definitions": definitions_dataset(described)} if definitions else {}))
+
+    def plot(self, agent: str | None = None) -> "Figure":
+        """An agent's walks, the posterior after each, and how the conclusion moved."""
+        from tom.reports.drawing import shown
+        from tom.reports.preference_plots import preference_figure
+
+        return preference_figure(self, self._agent(agent), shown)
+
+    def report(self) -> str:
+        """A self-contained HTML page."""
+        from tom.reports.pages import page
+        from tom.reports.preference_report import section
+
+        return page(f"Preference inference: {self.study.name}", [section(self)])
+
+    def files(self) -> dict[str, Writer]:
+        """What `save` writes, by file name."""
+        return csv_writers({"preferences": self.table(), "evidence": self.evidence()}) | {
+            "posterior.nc": lambda path: self._tree(None, definitions=True).to_netcdf(path, engine="h5netcdf"),
+            "report.html": lambda path: path.write_text(self.report(), encoding="utf-8"),
+        }
+
+    def save(self, folder: str | Path) -> None:
+        """Write the tables, `posterior.nc` (which `load_posterior` reads) and `report.html`."""
+        write_all({Path(folder, name): write for name, write in self.files().items()})
+
+
+def _statistics(posterior: Posterior) -> np.ndarray:
+    particles = posterior.particles
+    return (
+        torch.column_stack([*particles.moments(), particles.p_largest(), particles.quantiles([0.05, 0.95])])
+        .cpu()
+        .numpy()
+    )
