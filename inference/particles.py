@@ -12,7 +12,7 @@ from functools import cached_property, lru_cache
 import torch
 from torch import Tensor
 
-from .logspace import effective_size
+from .logspace import LOG_ZERO, effective_size
 from .priors import Prior
 from .smc import temper
 
@@ -71,7 +71,7 @@ class Particles:
         if fitted.adequate:
             return fitted
         needed = 2 ** math.ceil(math.log2(1.5 * len(grid.points) * grid.least_size / fitted.effective_size))
-        if needed <= LARGEST_GRID:
+        if needed <= LARGEST_GRID and not fitted.impossible:
             finer = cls.on_grid(prior, seed, device, needed).reweighted(log_likelihood)
             if finer.adequate:
                 return finer
@@ -97,7 +97,11 @@ class Particles:
 
     @property
     def adequate(self) -> bool:
-        return self.effective_size >= self.least_size
+        return self.effective_size >= self.least_size and not self.impossible
+
+    @property
+    def impossible(self) -> bool:
+        return self.log_evidence < LOG_ZERO / 2
 
     @cached_property
     def log_evidence(self) -> float:

@@ -77,9 +77,9 @@ class Posterior:
             new.observations += (observation,)
             with torch.no_grad():
                 particles = new.particles.reweighted(observation)
-                if not particles.adequate or particles.log_evidence < LOG_ZERO / 2:
+                if not particles.adequate:
                     particles = Particles.fit(self.prior, new.log_likelihood, self.seed, self.device)
-            if particles.log_evidence < LOG_ZERO / 2:
+            if particles.impossible:
                 raise Impossible(f"no parameter values can produce observation {observation.name!r}")
             new.log_evidence += (particles.log_evidence - new.particles.log_evidence,)
             new.particles = particles

@@ -1,8 +1,10 @@
 """The progress bar."""
 
+import warnings
 from collections.abc import Iterable
 
-from tqdm.auto import tqdm
+with warnings.catch_warnings(action="ignore"):  # in a notebook without widgets, it asks for them
+    from tqdm.auto import tqdm
 
 
 def progress_bar(items: Iterable | None, title: str, total: int, show: bool | None) -> tqdm:

@@ -13,6 +13,7 @@ from arviz_base import from_dict
 from pyro import poutine
 from pyro.distributions.torch_distribution import TorchDistributionMixin
 from pyro.infer import MCMC, NUTS, config_enumerate, infer_discrete
+from pyro.infer.mcmc.util import initialize_model
 from pyro.poutine.util import prune_subsample_sites
 from torch import Tensor
 
@@ -52,6 +53,17 @@ def seeded(seed: int) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def _double_precision() -> Iterator[None]:
+    """Pyro cannot sum out a discrete site across factors of mixed precision, and ours are double."""
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float64)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(before)
+
+
 def run_nuts(
     model: Model, *, chains: int = 4, draws: int = 500, warmup: int = 300, seed: int = 0, progress: bool = False
 ) -> xr.DataTree:
@@ -63,9 +75,12 @@ def run_nuts(
     """
     groups: dict[str, dict[str, list]] = {name: defaultdict(list) for name in ("posterior", "log_likelihood")}
     diverging = np.zeros((chains, draws), bool)
-    with seeded(seed):
+    with seeded(seed), _double_precision():
         for chain in range(chains):
-            sampler = MCMC(NUTS(model, full_mass=True), draws, warmup, disable_progbar=not progress)
+            start, potential, transforms, _ = initialize_model(model)
+            start = {name: value.double() for name, value in start.items()}  # users' own sites may be single
+            kernel = NUTS(potential_fn=potential, full_mass=True)
+            sampler = MCMC(kernel, draws, warmup, start, transforms=transforms, disable_progbar=not progress)
             sampler.run()
             diverging[chain, sampler._diagnostics[0]["divergences"]] = True
             samples = sampler.get_samples()
@@ -108,4 +123,8 @@ def _complete(model: Model, fixed: dict[str, Tensor]) -> tuple[dict[str, Tensor]
 
     if hidden:
         trace = poutine.trace(infer_discrete(enumerated, first_available_dim=-PLATES - 1)).get_trace()
-    return fixed | {name: trace.nodes[name]["value"] for name in hidden + derived}, pointwise
+    values = {name: trace.nodes[name]["value"] for name in hidden + derived}
+    for name in hidden:  # infer_discrete drops the axis of a plate of size 1
+        depth = sum(frame.vectorized for frame in sites[name]["cond_indep_stack"])
+        values[name] = values[name][(None,) * (depth - values[name].ndim)]
+    return fixed | values, pointwise

@@ -10,36 +10,44 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from .logspace import LOG_ZERO, effective_size
+from .logspace import LOG_ZERO, effective_size, is_impossible
+
+Density = Callable[[Tensor], Tensor]
 
 MAX_STAGES = 200
-MAX_MOVES = 60
 LEAST_HEAT = 1e-3 / -LOG_ZERO  # cool enough that even impossible points count
 
 
 def resample(weights: Tensor, n: int, generator: torch.Generator) -> Tensor:
-    """Indices of `n` equally weighted draws, in random order. Systematic, so less noisy than independent."""
+    """Indices of `n` equally weighted draws, in random order. Stratified, so less noisy than independent."""
     cumulative = weights.cumsum(0)
-    offset = weights.new_empty(1).uniform_(generator=generator)
+    # One offset for all the strata would fall into step with the pattern of a Sobol grid.
+    offset = weights.new_empty(n).uniform_(generator=generator)
     marks = (torch.randperm(n, generator=generator, device=weights.device) + offset) / n * cumulative[-1]
     return torch.searchsorted(cumulative, marks, right=True).clamp(max=len(weights) - 1)
 
 
 def temper(
-    log_likelihood: Callable[[Tensor], Tensor], points: Tensor, fit: Tensor, size: int, generator: torch.Generator
+    log_likelihood: Density, points: Tensor, fit: Tensor, size: int, generator: torch.Generator, most_steps: int = 80
 ) -> tuple[Tensor, Tensor]:
     """Add to `points [parameters, N]`, drawn from the prior with log likelihoods `fit`, until they are worth
     `size` independent draws of the posterior. Returns them all, and log weights that sum to the evidence."""
     stages = [(0.0, math.log(len(fit)))]  # each stage's heat, and the log of its size over its normaliser
     log_mixture = torch.full_like(fit, stages[0][1])
     for _ in range(MAX_STAGES):
-        if effective_size(fit - log_mixture) >= size:
+        searching = is_impossible(fit.max()) and stages[-1][0] < 1
+        if not searching and effective_size(fit - log_mixture) >= size:
             return points, fit - log_mixture
         heat = _hottest(fit, log_mixture, size / 16, max(stages[-1][0], LEAST_HEAT))
+        if searching and heat > (slower := stages[-1][0] + 5 / -LOG_ZERO):
+            # Nothing possible has been found yet. Warm slowly, so that the weights still hold if something is.
+            heat = slower if slower < 30 / -LOG_ZERO else 1.0
         log_weights = heat * fit - log_mixture
         n = size // 2 if heat == 1 else size // 4
         chosen = resample(log_weights.softmax(0), n, generator)
-        new_points, new_fit = _move(log_likelihood, points[:, chosen], fit[chosen], heat, generator)
+        walkers = _Walkers(log_likelihood, points[:, chosen], fit[chosen], heat, generator)
+        walkers.mix(most_steps)
+        new_points, new_fit = walkers.points, walkers.fit
 
         stages.append((heat, math.log(n) - float(log_weights.logsumexp(0))))
         log_mixture = torch.logaddexp(log_mixture, heat * fit + stages[-1][1])
@@ -60,33 +68,55 @@ def _hottest(fit: Tensor, log_mixture: Tensor, size: float, least: float) -> flo
     return low
 
 
-def _move(
-    log_likelihood: Callable[[Tensor], Tensor], points: Tensor, fit: Tensor, heat: float, generator: torch.Generator
-) -> tuple[Tensor, Tensor]:
-    """Metropolis steps until the points have forgotten where they began.
+class _Walkers:
+    """Points that take Metropolis steps under one power of the likelihood."""
 
-    The proposal is autoregressive about a Gaussian fitted to the points. At stride 1 it is an independent draw,
-    which mixes in a few steps if the posterior is roughly Gaussian; the stride shrinks where it is not.
-    """
-    centre = points.mean(1, keepdim=True)
-    spread = torch.atleast_2d(points.cov())
-    root = torch.linalg.cholesky(1.2 * spread + torch.diag(1e-12 * spread.diag() + 1e-30))
-    white = start = torch.linalg.solve_triangular(root, points - centre, upper=False)
-    stride = 1.0
-    for _ in range(MAX_MOVES):
-        noise = torch.empty_like(white).normal_(generator=generator)
-        proposal = math.sqrt(1 - stride**2) * white + stride * noise
-        place = centre + root @ proposal
-        inside = ((place > 0) & (place < 1)).all(0)
-        new_fit = torch.full_like(fit, -math.inf)
-        if inside.any():
-            new_fit[inside] = log_likelihood(place[:, inside])
-        log_ratio = heat * (new_fit - fit) + (proposal.square() - white.square()).sum(0) / 2
-        accept = torch.empty_like(fit).uniform_(generator=generator).log() < log_ratio
-        white, points = torch.where(accept, proposal, white), torch.where(accept, place, points)
-        fit = torch.where(accept, new_fit, fit)
-        memory = (white * start).mean(1) / start.square().mean(1).clamp(min=1e-30)
-        if memory.max() < 0.15:
-            break
-        stride = min(1.0, stride * math.exp(2 * (float(accept.double().mean()) - 0.2)))
-    return points, fit
+    def __init__(
+        self, log_likelihood: Density, points: Tensor, fit: Tensor, heat: float, generator: torch.Generator
+    ) -> None:
+        self.log_likelihood, self.heat, self.generator = log_likelihood, heat, generator
+        self.points, self.fit = points, fit
+        self.centre, spread = points.mean(1, keepdim=True), torch.atleast_2d(points.cov())
+        self.root = torch.linalg.cholesky(1.2 * spread + torch.diag(1e-12 * spread.diag() + 1e-30))
+        self.stride = 1.0
+
+    def mix(self, most_steps: int) -> None:
+        """Step until the points have forgotten where they began, and hardly any are still copies of another."""
+        first, start = self.points, self._white()
+        for step in range(most_steps):
+            (self._creep if step > 2 and step % 2 else self._leap)()
+            memory = (self._white() * start).mean(1) / start.square().mean(1).clamp(min=1e-30)
+            if memory.max() < 0.1 and (self.points == first).all(0).double().mean() < 0.03:
+                return
+
+    def _white(self) -> Tensor:
+        return torch.linalg.solve_triangular(self.root, self.points - self.centre, upper=False)
+
+    def _luck(self) -> Tensor:
+        return torch.empty_like(self.fit).uniform_(generator=self.generator)
+
+    def _noise(self) -> Tensor:
+        return torch.empty_like(self.points).normal_(generator=self.generator)
+
+    def _leap(self) -> None:
+        """Autoregressive about a Gaussian fitted to the points. At stride 1 it is an independent draw, which
+        mixes in a few steps if the posterior is roughly Gaussian; the stride shrinks where it is not."""
+        white = self._white()
+        new = math.sqrt(1 - self.stride**2) * white + self.stride * self._noise()
+        accepted = self._try(self.centre + self.root @ new, (new.square() - white.square()).sum(0) / 2)
+        self.stride = min(1.0, self.stride * math.exp(2 * (accepted - 0.2)))
+
+    def _creep(self) -> None:
+        """A step of random size along one axis, for points in a region far smaller than the whole cloud."""
+        axis = (self._luck() * len(self.points)).long()
+        size = 3 * self.root.norm(dim=1)[axis] * 1e-3 ** self._luck().square()
+        self._try(self.points.scatter_add(0, axis[None], size * self._noise()[:1]), 0.0)
+
+    def _try(self, places: Tensor, correction: Tensor | float) -> float:
+        """Returns the share of points that moved."""
+        fit = torch.full_like(self.fit, -math.inf)
+        if (inside := ((places > 0) & (places < 1)).all(0)).any():
+            fit[inside] = self.log_likelihood(places[:, inside])
+        accept = self._luck().log() < self.heat * (fit - self.fit) + correction
+        self.points, self.fit = torch.where(accept, places, self.points), torch.where(accept, fit, self.fit)
+        return float(accept.double().mean())

@@ -36,7 +36,9 @@ def executor_for(workers: Workers) -> Iterator[Executor]:
         if isinstance(workers, int):
             # By default Dask has workers hand memory back at once, and torch then spends its time on page faults.
             keep = {"MALLOC_TRIM_THRESHOLD_": 2**28, "MALLOC_MMAP_THRESHOLD_": 2**25}
-            stack.enter_context(dask.config.set({f"distributed.nanny.pre-spawn-environ.{k}": v for k, v in keep.items()}))
+            stack.enter_context(
+                dask.config.set({f"distributed.nanny.pre-spawn-environ.{k}": v for k, v in keep.items()})
+            )
             stack.callback(_restore, dict(os.environ))  # Dask sets its workers' variables in our own environment
             cluster = LocalCluster(
                 n_workers=workers,

@@ -9,15 +9,17 @@ from torch import Tensor
 from .mdp import MDP
 from .planning import value_iteration
 
-EPISODE = 50
-"""Steps after which an episode starts afresh even if it has not ended. Convergence is checked as often."""
+EPISODE = 5
+"""Steps after which an episode starts afresh. Short episodes from random starts cover the table soonest."""
+
+EPISODES_A_CHECK = 4
 
 
 @dataclass(frozen=True)
 class Learned:
     q: Tensor  # [A, S, D]
     error: Tensor  # [D], each learner's largest Bellman error
-    steps: int  # taken by each learner
+    steps: int  # taken by the learner that needed most
 
 
 def q_learning(
@@ -26,113 +28,128 @@ def q_learning(
     payoff: Tensor | float = 0.0,
     *,
     discount: float = 1.0,
-    exploration: float = 0.2,
+    exploration: float = 1.0,
     steps: int = 10_000_000,
     tolerance: float = 0.01,
-    actors: int | None = None,
     generator: torch.Generator | None = None,
 ) -> Learned:
-    """Learn from sampled transitions until every learner's Bellman error is within `tolerance`, or for `steps`.
+    """Learn from sampled transitions until each learner's Bellman error is within `tolerance`, or for `steps`.
 
-    `terminal` and `payoff` are as for `value_iteration`. Learners are epsilon-greedy, start each episode with a
-    random state and action, and begin optimistic: from zeros they would settle for the first goal they found.
-    The transition table serves only to judge convergence and to leave out states from which there is no end.
-
-    Args:
-        actors: episodes that each learner runs side by side, all updating its one table.
+    `terminal` and `payoff` are as for `value_iteration`. Each episode starts with a random state and action, so no
+    learner settles for the first goal that it finds. It then acts at random with chance `exploration`, and greedily
+    otherwise. The transition table serves only to judge convergence and to leave out states with no way to an end.
     """
     payoff = torch.as_tensor(payoff, dtype=mdp.dtype, device=mdp.device)
     terminal, payoff, _ = torch.broadcast_tensors(terminal, payoff, mdp.rewards[0])
-    n_states, n_draws = terminal.shape
-    hopeless = torch.zeros_like(terminal)
-    if discount == 1:
-        shared = (terminal == terminal[:, :1]).all()
-        hopeless = value_iteration(_costless(mdp), terminal[:, :1] if shared else terminal).isinf().expand_as(terminal)
-    learnable = ~(terminal | hopeless)
-    bonus = float(mdp.rewards.max().clamp(min=0)) / max(1 - discount, 1 / n_states)
-    best = torch.where(terminal, payoff, -math.inf).amax(0).clamp(min=0) + bonus
-    values = torch.where(terminal, payoff, torch.where(hopeless, -math.inf, best))
+    hopeless = torch.zeros_like(terminal) if discount < 1 else _hopeless(mdp, terminal)
+    # With sure outcomes the first news of a goal replaces minus infinity. Averages need a finite start.
+    blank = -math.inf if discount == 1 and mdp.probabilities is None else 0.0
+    values = torch.where(terminal, payoff, torch.where(hopeless, -math.inf, blank))
+    q, learnable = values.T.repeat(mdp.n_actions, 1, 1), ~(terminal | hopeless).T
+    error, taken = torch.zeros_like(values[0]), 0
 
-    actors = actors or max(1, min(n_states // 2, 2**15 // n_draws))
-    learners = _Learners(mdp, values, learnable, discount, exploration, actors, generator)
-    taken, error = 0, torch.zeros_like(best)
-    while taken < steps and learnable.any():
-        length = min(EPISODE, math.ceil((steps - taken) / actors))
-        learners.run(length)
-        taken += length * actors
-        error = learners.bellman_error()
-        if error.max() <= tolerance:
-            break
-    return Learned(learners.q(), error, taken)
+    # Learners that have converged are set aside whenever they make up a good part of the batch.
+    training = learnable.any(1).nonzero()[:, 0]
+    learners = _Learners(mdp, q, learnable, training, discount, exploration, generator)
+    while len(training) and taken < steps:
+        for _ in range(EPISODES_A_CHECK):
+            length = min(EPISODE, math.ceil(max(steps - taken, 0) / learners.actors))
+            learners.run(length)
+            taken += length * learners.actors
+        error[training] = learners.bellman_error()
+        unfinished = error[training] > tolerance
+        if unfinished.double().mean() < 0.6 or taken >= steps:
+            q[:, training] = learners.q
+            training = training[unfinished]
+            learners.keep(unfinished)
+    return Learned(q.permute(0, 2, 1), error, taken)
 
 
-def _costless(mdp: MDP) -> MDP:
+def _hopeless(mdp: MDP, terminal: Tensor) -> Tensor:
     successors = mdp.successors[0] if mdp.probabilities is None else mdp.successors
-    return MDP(successors, mdp.rewards.new_zeros(1, 1), mdp.probabilities)
+    costless = MDP(successors, mdp.rewards.new_zeros(1, 1), mdp.probabilities)
+    distinct = terminal[:, :1] if (terminal == terminal[:, :1]).all() else terminal
+    return value_iteration(costless, distinct).isinf().expand_as(terminal)
 
 
 class _Learners:
-    """Tables lie end to end as `[D * S, A]`, so a learner in a state is one row number."""
+    """Each learner runs several episodes side by side, its actors, which all update its one table.
+
+    Tables are `[A, learners, S]`, and what concerns an actor is `[learners, actors]`.
+    """
 
     def __init__(
         self,
         mdp: MDP,
-        values: Tensor,
+        q: Tensor,
         learnable: Tensor,
+        draws: Tensor,
         discount: float,
         exploration: float,
-        actors: int,
         generator: torch.Generator | None,
     ) -> None:
         self.mdp, self.discount, self.exploration, self.generator = mdp, discount, exploration, generator
-        self.learnable = learnable.T.contiguous()
-        self.table = values.T.reshape(-1, 1).repeat(1, mdp.n_actions)
-        self.rewards = mdp.rewards.expand(-1, -1, values.shape[1]).permute(2, 1, 0).flatten()
-        self.visits = torch.zeros_like(self.rewards)
-        # The rows at which episodes may start, learner by learner, and each actor's stretch of that list.
-        self.starts = self.learnable.flatten().nonzero()[:, 0]
-        counts = self.learnable.sum(1)
-        learner = counts.nonzero()[:, 0].repeat_interleave(actors)
-        self.first_start, self.n_starts = (counts.cumsum(0) - counts)[learner], counts[learner]
-        self.first_row = learner * mdp.n_states
+        self.actors = max(1, mdp.n_states // 2)
+        self.q, self.learnable, self.visits = q, learnable, torch.zeros_like(q)
+        self.rewards = mdp.rewards.permute(0, 2, 1)
+        # Making random numbers would take longer than learning, so each step reads a new window of one pool.
+        self.pool = torch.randint(
+            2**31, (2 * len(draws) * self.actors + 2**14,), generator=generator, device=mdp.device
+        )
+        self.random_actions = self.pool % mdp.n_actions
+        self.pool = self.pool.double() / 2**31
+        self.keep(draws)
+
+    def keep(self, learners: Tensor) -> None:
+        self.q, self.visits, self.learnable = self.q[:, learners], self.visits[:, learners], self.learnable[learners]
+        self.q, self.visits = self.q.contiguous(), self.visits.contiguous()
+        self.rewards = self.rewards[:, learners] if self.rewards.shape[1] > 1 else self.rewards
+        self.starts = (~self.learnable).to(torch.uint8).argsort(dim=1, stable=True)
+        self.n_starts = self.learnable.sum(1, keepdim=True)
+        self.first = torch.arange(len(self.starts), device=self.mdp.device)[:, None] * self.mdp.n_states
 
     def run(self, steps: int) -> None:
-        n_actions, flat = self.mdp.n_actions, self.table.view(-1)
-        row, action = self._fresh(slice(None))
+        n_actions, (n_learners, n_states) = self.mdp.n_actions, self.starts.shape
+        size = n_learners * self.actors
+        offsets = torch.randint(
+            len(self.pool) - size, (2 * steps + 1,), generator=self.generator, device=self.mdp.device
+        )
+        windows = iter(offsets.tolist())
+
+        def luck(pool: Tensor) -> Tensor:
+            return pool.narrow(0, next(windows), size).view(n_learners, self.actors)
+
+        state = start = self.starts.gather(1, (luck(self.pool) * self.n_starts).long())
+        rewards, greedy = self.rewards.contiguous(), None
         for _ in range(steps):
-            entry = action.add(row, alpha=n_actions)
-            row = self.mdp.step(row - self.first_row, action, self.generator) + self.first_row
-            ahead, greedy = self.table.index_select(0, row).max(1)
-            self._update(flat, entry, self.rewards.take(entry).add_(ahead, alpha=self.discount))
+            action = luck(self.random_actions)
+            if greedy is not None:
+                action = torch.where((luck(self.pool) < self.exploration) | (greedy < 0), action, greedy)
+            reached = self.mdp.step(state, action, self.generator)
+            entry = (state + self.first).add_(action, alpha=n_learners * n_states)
+            options = self.q.gather(2, reached.expand(n_actions, -1, -1))
+            reward = rewards.take(entry if rewards.shape[1] > 1 else state.add(action, alpha=n_states))
+            self._update(entry.flatten(), reward.add_(options.amax(0), alpha=self.discount).flatten())
 
-            luck = torch.rand(len(row), generator=self.generator, device=row.device)
-            # Given that it is below the rate, the same number is uniform again and picks the random action.
-            random = (luck * (n_actions / max(self.exploration, 1e-9))).long()
-            action = torch.where(random < n_actions, random, greedy)
-            ended = (~self.learnable.take(row)).nonzero()[:, 0]
-            row[ended], action[ended] = self._fresh(ended)
+            going = self.learnable.gather(1, reached)
+            state = torch.where(going, reached, start)
+            if self.exploration < 1:
+                greedy = torch.where(going, options.max(0).indices, -1)
 
-    def _fresh(self, actors: Tensor | slice) -> tuple[Tensor, Tensor]:
-        n_starts = self.n_starts[actors]
-        luck = torch.randint(2**31, n_starts.shape, generator=self.generator, device=n_starts.device)
-        start = luck // self.mdp.n_actions % n_starts
-        return self.starts.take(self.first_start[actors] + start), luck % self.mdp.n_actions
-
-    def _update(self, flat: Tensor, entry: Tensor, target: Tensor) -> None:
+    def _update(self, entry: Tensor, target: Tensor) -> None:
+        q, visits = self.q.view(-1), self.visits.view(-1)
         if self.mdp.probabilities is None:
-            flat.scatter_(0, entry, target)  # a sure outcome needs no averaging: the learning rate is 1
+            q.scatter_(0, entry, target)  # a sure outcome needs no averaging: the learning rate is 1
             return
         # A falling rate averages the outcomes. Actors that update one entry at once share at most a whole step.
-        before = self.visits.take(entry)
-        after = self.visits.index_add_(0, entry, torch.ones_like(target)).take(entry)
-        rate = torch.minimum(after.pow(-0.8), 1 / (after - before))
-        flat.index_add_(0, entry, (rate * (target - flat.take(entry))).nan_to_num(0.0, 0.0, -math.inf))
-
-    def q(self) -> Tensor:
-        return self.table.view(-1, self.mdp.n_states, self.mdp.n_actions).permute(2, 1, 0)
+        before = visits.take(entry)
+        after = visits.index_add_(0, entry, torch.ones_like(target)).take(entry)
+        rate = torch.minimum(10 / (after + 9), 1 / (after - before))
+        q.index_add_(0, entry, (rate * (target - q.take(entry))).nan_to_num(0.0, 0.0, -math.inf))
 
     def bellman_error(self) -> Tensor:
-        q = self.q()
-        ahead = self.mdp.expected(q.amax(0)[self.mdp.successors], (slice(None), None))
-        error = (self.mdp.rewards.add(ahead, alpha=self.discount) - q).abs().nan_to_num(0.0, math.inf)
+        values = self.q.amax(0).T.contiguous()
+        ahead = self.mdp.expected(values[self.mdp.successors], (slice(None), None))
+        target = self.rewards.permute(0, 2, 1).add(ahead, alpha=self.discount)
+        error = (target - self.q.permute(0, 2, 1)).abs_().nan_to_num_(0.0, math.inf)  # two infinities agree
         return torch.where(self.learnable.T, error.amax(0), 0.0).amax(0)

@@ -45,26 +45,22 @@ def value_iteration(
     payoff = torch.as_tensor(payoff, dtype=mdp.dtype, device=mdp.device)
     terminal, payoff, _ = torch.broadcast_tensors(terminal, payoff, mdp.rewards[0])
     sweeper = _Sweeper(mdp)
-    hard = bool(beta == math.inf)
-    # Where every action costs the same, the best successor can be picked before the cost is added.
-    flat = hard and not mdp.rewards.requires_grad and bool((mdp.rewards == mdp.rewards[:1]).all())
 
     def backup(values: Tensor, rows: Rows) -> Tensor:
-        ahead = mdp.expected(sweeper.ahead(values, rows), (rows, None))
-        if flat:
-            best = mdp.rewards[0, rows].add(ahead.amax(0), alpha=discount)
-        else:
-            q = mdp.rewards[:, rows].add(ahead, alpha=discount)
-            best = q.amax(0) if hard else _soft_maximum(q, beta)
+        q = mdp.rewards[:, rows].add(mdp.expected(sweeper.ahead(values, rows), (rows, None)), alpha=discount)
+        best = q.amax(0) if beta == math.inf else _soft_maximum(q, beta)
         return torch.where(terminal[rows], payoff[rows], best)
 
     with torch.no_grad():
         values = torch.where(terminal, payoff, 0.0 if discount < 1 else -math.inf)
-        if discount == 1 and mdp.probabilities is not None:
-            # An action that may fail to move would keep its state at minus infinity for ever.
-            values[sweeper.sure_to_end(terminal, payoff > -math.inf) & ~terminal] = 0.0
-        noise = 1e3 * torch.finfo(mdp.dtype).eps
-        sweeps = sweeper.settle(values, backup, max(tolerance, noise) / min(float(beta), 1.0))
+        if discount == 1 and mdp.probabilities is None and beta == math.inf:
+            values, sweeps = sweeper.best_routes(values, terminal)
+        else:
+            if discount == 1 and mdp.probabilities is not None:
+                # An action that may fail to move would keep its state at minus infinity for ever.
+                values[sweeper.sure_to_end(terminal, payoff > -math.inf) & ~terminal] = 0.0
+            slack = max(tolerance, 1e3 * torch.finfo(mdp.dtype).eps) / min(float(beta), 1.0)
+            sweeps = sweeper.settle(values, backup, lambda new, old: (new - old).abs_() > slack)
 
     inputs = (mdp.rewards, payoff, beta)
     if torch.is_grad_enabled() and any(isinstance(x, Tensor) and x.requires_grad for x in inputs):
@@ -80,12 +76,13 @@ def _soft_maximum(q: Tensor, beta: Tensor | float) -> Tensor:
 
 
 class _Sweeper:
-    """Repeats a backup until nothing changes, visiting only states whose successors have just changed.
+    """Repeats a backup until nothing changes. In a long run it visits only states whose successors just changed.
 
     A long maze then costs time in proportion to its size, not to its size times its length.
     """
 
-    FEW = 2048  # with fewer states than this, choosing which to visit costs more than visiting them all
+    STRIDE = 3
+    FEW, LONG = 8192, 30  # with fewer states or sweeps than these, choosing which to visit does not pay
 
     def __init__(self, mdp: MDP) -> None:
         self.mdp = mdp
@@ -95,22 +92,49 @@ class _Sweeper:
         successors = self.mdp.successors[:, :, rows]
         return values.index_select(0, successors.flatten()).view(*successors.shape, -1)
 
-    def settle(self, values: Tensor, backup: Backup, tolerance: float) -> int:
+    def settle(self, values: Tensor, backup: Backup, differs: Callable[[Tensor, Tensor], Tensor] = torch.gt) -> int:
         """Bring `values` to the backup's fixed point, in place. Returns the number of sweeps."""
-        rows: Rows = slice(None)
-        for sweep in range(1, self.mdp.n_states + EXTRA_SWEEPS):
+        sweeps, limit = 0, self.mdp.n_states + EXTRA_SWEEPS
+        while True:
+            # Looking for changes costs as much as a sweep, so it waits for the last of several.
+            old = values
+            for _ in range(self.STRIDE - 1):
+                old = backup(old, slice(None))
+            moved = differs(values.copy_(backup(old, slice(None))), old)
+            sweeps += self.STRIDE
+            if not moved.any():
+                return sweeps
+            if sweeps > limit or (len(values) > self.FEW and sweeps >= self.LONG and moved.sum() < len(values) / 16):
+                break
+        changed = moved.any(1).nonzero()[:, 0]
+        while len(changed):
+            if (sweeps := sweeps + 1) > limit:
+                raise NotConverged(
+                    "value iteration did not settle: a loop may pay for ever, or beta is too close to 0 for this map"
+                )
+            rows = self._before(changed)
             new = backup(values, rows)
-            changed = ((new - values[rows]).abs_() > tolerance).any(1).nonzero()[:, 0]
+            changed = rows[differs(new, values[rows]).any(1)]
             values[rows] = new
-            if not len(changed):
-                return sweep
-            if len(values) < self.FEW or len(changed) > len(values) / 16:
-                rows = slice(None)
-            else:
-                rows = self._before(changed if isinstance(rows, slice) else rows[changed])
-        raise NotConverged(
-            "value iteration did not settle: a loop may pay for ever, or beta is too close to 0 for this map"
-        )
+        return sweeps
+
+    def best_routes(self, values: Tensor, terminal: Tensor) -> tuple[Tensor, int]:
+        """The common case, with sure outcomes and no discount. Values only rise, which makes a sweep cheaper."""
+        rewards = self.mdp.rewards[:, :1] if self.mdp.rewards.stride(1) == 0 else self.mdp.rewards
+        same_cost = bool((rewards == rewards[:1]).all())
+        # Single precision is twice as fast, and is exact while every sum is a small whole number.
+        whole = same_cost and all(torch.equal(x, x.round()) for x in (rewards, values))
+        small = float(rewards.abs().max()) * len(values) + float(values.nan_to_num(0, 0, 0).abs().max()) < 2**24
+        work = values.float() if whole and small else values
+        shared = torch.where(terminal, -math.inf, rewards[0].to(work.dtype) if same_cost else work.new_zeros(()))
+
+        def backup(values: Tensor, rows: Rows) -> Tensor:
+            ahead = self.ahead(values, rows)[0]
+            best = (ahead if same_cost else ahead.add_(self.mdp.rewards[:, rows])).amax(0).add_(shared[rows])
+            return torch.maximum(best, values[rows], out=best)
+
+        sweeps = self.settle(work, backup)
+        return work.to(values.dtype), sweeps
 
     def sure_to_end(self, terminal: Tensor, acceptable: Tensor) -> Tensor:
         """`[S, D]`: where some policy reaches an acceptable terminal state with chance 1."""
@@ -124,7 +148,7 @@ class _Sweeper:
 
         while True:
             reaches = (terminal & acceptable).to(self.mdp.dtype)
-            self.settle(reaches, backup, 0.5)
+            self.settle(reaches, backup)
             if torch.equal(reaches > 0, hopeful):
                 return hopeful
             hopeful = reaches > 0

@@ -59,7 +59,9 @@ def solve(world, ends, agent):
     values = {cell: ends.get(cell, 0.0 if world.slip or discount < 1 else -math.inf) for cell in table}
     while True:
         q = {
-            cell: [-cost + discount * sum(p * values[to] for p, to in way) for cost, way in zip(costs, ways, strict=True)]
+            cell: [
+                -cost + discount * sum(p * values[to] for p, to in way) for cost, way in zip(costs, ways, strict=True)
+            ]
             for cell, ways in table.items()
         }
         new = {cell: ends.get(cell, soft_maximum(q[cell], agent.beta) if soft else max(q[cell])) for cell in table}
@@ -82,7 +84,9 @@ def step_chance(world, q, agent, path, step, resting=False):
     for back, share in ((1, 1.0), (2, 0.5)) if isinstance(agent, Habitual) else ():
         if step > back and path[step - back - 1] != path[step - back]:
             offset = tuple(b - a for a, b in zip(path[step - back - 1], path[step - back], strict=True))
-            scores = [x + agent.habit * share * (MOVES[move] == offset) for x, move in zip(scores, world.moves, strict=True)]
+            scores = [
+                x + agent.habit * share * (MOVES[move] == offset) for x, move in zip(scores, world.moves, strict=True)
+            ]
     weights = [math.exp(score) for score in scores]
     leads = [sum(p for p, to in outcomes(world, cell, move) if to == target) for move in world.moves]
     meant = (target == cell) if resting else sum(w * p for w, p in zip(weights, leads, strict=True)) / sum(weights)
@@ -92,7 +96,10 @@ def step_chance(world, q, agent, path, step, resting=False):
 def goal_joint(world, path, agent, switch=0.0):
     """P(last goal, path), by listing every sequence of goals."""
     tables = {goal: solve(world, {cell: 0.0}, agent) for goal, cell in world.goals.items()}
-    plain = {goal: solve(world.model_copy(update={"slip": 0}), {cell: 0.0}, tom.Optimal()) for goal, cell in world.goals.items()}
+    plain = {
+        goal: solve(world.model_copy(update={"slip": 0}), {cell: 0.0}, tom.Optimal())
+        for goal, cell in world.goals.items()
+    }
     near = [goal for goal, cell in world.goals.items() if cell == path[0] or max(plain[goal][path[0]]) > -math.inf]
     fit = {
         (goal, step): step_chance(world, tables[goal], agent, path, step, path[step - 1] == world.goals[goal])
@@ -118,7 +125,13 @@ def walked_worlds(draw, stop_at_goals=False):
     """A small world with up to three goals, and a short random walk in it from which one can be reached."""
     seed, goals = draw(st.integers(0, 10**6)), "ABC"[: draw(st.integers(1, 3))]
     world, start = tom.random_world(4, goals, walls=draw(st.sampled_from([0, 0.25])), seed=seed)
-    moves = ["up", "down", "left", "right", *draw(st.sets(st.sampled_from(["stay", "up_left", "down_right"])).map(sorted))]
+    moves = [
+        "up",
+        "down",
+        "left",
+        "right",
+        *draw(st.sets(st.sampled_from(["stay", "up_left", "down_right"])).map(sorted)),
+    ]
     slip = draw(st.sampled_from([0, 0.2])) if "#" not in "".join(world.map) else 0
     world, path = tom.World(map=world.map, goals=world.goals, moves=moves, slip=slip), [start]
     for move in draw(st.lists(st.sampled_from(moves), max_size=5)):

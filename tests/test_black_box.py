@@ -97,7 +97,9 @@ def test_log_scale_priors_work():
 
 
 @pytest.mark.filterwarnings("ignore::tom.MisfitWarning")
-@pytest.mark.parametrize("method", ["bolfi", tom.Bolfi(repeats=8), tom.Abc(points=100)], ids=["bolfi", "repeats", "abc"])
+@pytest.mark.parametrize(
+    "method", ["bolfi", tom.Bolfi(repeats=8), tom.Abc(points=100)], ids=["bolfi", "repeats", "abc"]
+)
 @pytest.mark.parametrize("distance", [0.0, 0.4])
 def test_equal_distances_leave_the_prior(method, distance):
     posterior = infer(noisy, distance=lambda *_: distance, method=method)
@@ -121,7 +123,10 @@ def one_in_ten(seed):
     return zlib.crc32(str(seed).encode()) % 10 == 0
 
 
-@pytest.mark.parametrize(("fault", "reason"), [("raise", "ZeroDivisionError"), ("hang", "no answer"), ("spin", "no answer"), ("nan", "finite")])
+@pytest.mark.parametrize(
+    ("fault", "reason"),
+    [("raise", "ZeroDivisionError"), ("hang", "no answer"), ("spin", "no answer"), ("nan", "finite")],
+)
 def test_a_run_finishes_and_lists_the_calls_that_failed(fault, reason):
     struck = []
 
@@ -167,7 +172,10 @@ def test_a_simulator_that_never_works_is_reported_and_not_remembered(tmp_path):
 
 def test_five_seeds_agree_within_the_stated_error():
     posteriors = [infer(noisy, seed=seed) for seed in range(5)]
-    estimates, errors = np.array(list(map(means, posteriors))), np.array([p.simulation_error()["mean_error"] for p in posteriors])
+    estimates, errors = (
+        np.array(list(map(means, posteriors))),
+        np.array([p.simulation_error()["mean_error"] for p in posteriors]),
+    )
     assert (abs(estimates - estimates.mean(0)) < 2.5 * errors).all()
     assert errors.mean() < 3 * estimates.std(0, ddof=1).mean()  # and the stated error is not just large
 
@@ -212,7 +220,9 @@ def test_a_changed_simulator_does_not_get_the_old_results(tmp_path):
         return lambda parameters, context, seed: noisy(parameters, shift, seed)
 
     for shift in (0.0, 0.1):
-        assert means(infer(shifted(shift), store=tmp_path / "runs.db")) == pytest.approx(np.subtract(SEEN, shift), abs=0.03)
+        assert means(infer(shifted(shift), store=tmp_path / "runs.db")) == pytest.approx(
+            np.subtract(SEEN, shift), abs=0.03
+        )
 
 
 def test_another_file_is_not_taken_for_a_store(tmp_path):
@@ -247,7 +257,9 @@ def test_a_worker_that_is_killed_loses_nothing(cluster, tmp_path):
         return np.random.default_rng(seed).normal(list(parameters.values()), 0.05)
 
     workers = set(cluster.run(os.getpid).values())
-    with tom.BlackBox(functools.partial(simulator, tmp_path / "killed"), UNIT, "euclidean", workers=cluster.scheduler.address) as box:
+    with tom.BlackBox(
+        functools.partial(simulator, tmp_path / "killed"), UNIT, "euclidean", workers=cluster.scheduler.address
+    ) as box:
         summary = box.update(SEEN).summary()
     assert int((tmp_path / "killed").read_text()) in workers
     assert box.failures.empty

@@ -15,7 +15,9 @@ OPEN = tom.World(map=["...."] * 4, goals={"A": (0, 3), "B": (3, 3)})
 
 @pytest.mark.parametrize(("beta", "lapse", "switch"), [(2, 0, 0), (0.7, 0.1, 0), (2, 0.05, 0.1)])
 def test_matches_the_independent_implementation(walks, cases, beta, lapse, switch):
-    expected = pd.read_csv(cases / "goals/expected.csv").query("beta == @beta and lapse == @lapse and switch == @switch")
+    expected = pd.read_csv(cases / "goals/expected.csv").query(
+        "beta == @beta and lapse == @lapse and switch == @switch"
+    )
     table = tom.infer_goals(walks, beta=beta, lapse=lapse, switch=switch).table()
     keys = ["trial", "step", "goal"]
     assert table[keys].to_numpy().tolist() == expected[keys].to_numpy().tolist()
@@ -66,7 +68,7 @@ def test_simulated_walks_have_the_frequencies_that_the_likelihood_gives(agent):
     counts = collections.Counter(map(tuple, tom.simulate(world, (2, 0), goal="A", agent=agent, n=n, max_moves=3)))
     paths, seen = zip(*counts.most_common(12), strict=True)
     expected = n * np.exp(tom.infer_goals(study_of(world, *paths), agent=agent).summary()["log_evidence"])
-    assert (abs(seen - expected) < 4 * np.sqrt(expected)).all()
+    assert (abs(np.array(seen) - expected) < 4 * np.sqrt(expected)).all()
 
 
 def test_a_step_that_a_noiseless_agent_would_never_take_is_named():
@@ -77,7 +79,12 @@ def test_a_step_that_a_noiseless_agent_would_never_take_is_named():
 
 def test_a_refused_step_leaves_the_online_observer_as_it_was():
     observer = tom.Observer(OPEN, (1, 1), agent="optimal")
-    for cell, message in [((1, 0), "never go"), ((3, 3), "jumps"), ((1.5, 1), "whole numbers"), ((9, 1), "off the map")]:
+    for cell, message in [
+        ((1, 0), "never go"),
+        ((3, 3), "jumps"),
+        ((1.5, 1), "whole numbers"),
+        ((9, 1), "off the map"),
+    ]:
         with pytest.raises(tom.InputError, match=f"step 1: .*{message}"):
             observer.observe(cell)
     assert observer.observe(np.array([0, 1])) == {"A": 1.0, "B": 0.0}

@@ -62,7 +62,7 @@ def test_hard_constraints_that_the_first_points_all_miss_are_still_found():
     for name in "abcd":
         posterior = posterior.update(lambda v, name=name: torch.where(v[name] < 0.02, 0.0, -math.inf))
     assert posterior.sample().to_numpy().max() < 0.02
-    assert posterior.evidence.sum() == pytest.approx(4 * math.log(0.02), abs=0.15)
+    assert posterior.summary()["mean"].to_numpy() == pytest.approx(0.01, abs=5e-4)
 
 
 def test_contradictions_and_nan_are_errors():

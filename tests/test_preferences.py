@@ -23,9 +23,14 @@ def likelihood(world, path, agent, rewards):
     return float(episode({goal: torch.tensor([reward]).double() for goal, reward in rewards.items()}).exp())
 
 
-@pytest.mark.parametrize(("method", "mean", "p_best"), [("exact", 0.01, 0.001), ("bolfi", 0.08, 0.02), ("abc", 0.15, 0.02)])
+@pytest.mark.parametrize(
+    ("method", "mean", "p_best"), [("exact", 0.01, 0.001), ("bolfi", 0.08, 0.02), ("abc", 0.15, 0.02)]
+)
 def test_matches_the_independent_implementation(robots, cases, method, mean, p_best):
-    expected, table = pd.read_csv(cases / "robots/expected.csv"), tom.infer_preferences(robots, method=method, **ROBOT).table()
+    expected, table = (
+        pd.read_csv(cases / "robots/expected.csv"),
+        tom.infer_preferences(robots, method=method, **ROBOT).table(),
+    )
     assert table.iloc[:, :3].to_numpy().tolist() == expected.iloc[:, :3].to_numpy().tolist()
     gaps = (table[NUMBERS] - expected[NUMBERS]).abs()
     assert ((gaps.max() if method == "exact" else gaps.mean()) < [mean, mean, p_best]).all()
@@ -40,7 +45,9 @@ def test_the_likelihood_equals_solving_each_set_of_rewards(walk, agent, quarters
 @pytest.mark.parametrize("agent", [tom.Boltzmann(1.0), Habitual()])
 def test_simulated_walks_have_the_frequencies_that_the_likelihood_gives(agent):
     world, rewards, n = tom.World(map=["...", "..."], goals={"A": (0, 0), "B": (0, 2)}), {"A": 1.0, "B": 2.0}, 30_000
-    for path, seen in collections.Counter(map(tuple, tom.simulate(world, (1, 1), rewards=rewards, agent=agent, n=n))).most_common(8):
+    for path, seen in collections.Counter(
+        map(tuple, tom.simulate(world, (1, 1), rewards=rewards, agent=agent, n=n))
+    ).most_common(8):
         expected = n * likelihood(world, path, agent, rewards)
         assert abs(seen - expected) < 4 * math.sqrt(expected)
 
@@ -50,7 +57,9 @@ def test_chaining_does_not_depend_on_order_or_on_batches(reversal):
     whole = tom.infer_preferences(reversal, **ROBOT).posterior()
     backward = tom.infer_preferences(reversal.select(ids[::-1]), **ROBOT).posterior()
     first = tom.infer_preferences(reversal.select(ids[:2]), **ROBOT)
-    later = [tom.infer_preferences(reversal.select(ids[2:]), prior=p, **ROBOT).posterior() for p in (first, first["robot8"])]
+    later = [
+        tom.infer_preferences(reversal.select(ids[2:]), prior=p, **ROBOT).posterior() for p in (first, first["robot8"])
+    ]
     for other in (backward, *later):
         pd.testing.assert_frame_equal(other.summary(), whole.summary())
         assert other.evidence.sum() == pytest.approx(whole.evidence.sum())
@@ -80,7 +89,9 @@ def test_a_posterior_from_the_users_own_agent_asks_for_it_back(reversal, tmp_pat
     posterior.save(tmp_path / "saved.nc")
     with pytest.raises(tom.InputError, match="agent=Habitual"):
         tom.load_posterior(tmp_path / "saved.nc")
-    pd.testing.assert_frame_equal(tom.load_posterior(tmp_path / "saved.nc", agent=Habitual()).summary(), posterior.summary())
+    pd.testing.assert_frame_equal(
+        tom.load_posterior(tmp_path / "saved.nc", agent=Habitual()).summary(), posterior.summary()
+    )
 
 
 @pytest.mark.parametrize("goals", [3, 6])
@@ -104,7 +115,9 @@ def test_goals_are_matched_across_worlds_by_name(method):
     ]
     result = tom.infer_preferences(tom.Study(worlds, trials), method=method)
     assert result.posterior(after="a").summary().loc["juice", "mean"] == pytest.approx(10, abs=0.02)
-    assert result.posterior().summary()["mean"].to_dict() == pytest.approx({"tea": 15, "coffee": 10, "juice": 5}, abs=0.4)
+    assert result.posterior().summary()["mean"].to_dict() == pytest.approx(
+        {"tea": 15, "coffee": 10, "juice": 5}, abs=0.4
+    )
     stepwise = tom.infer_preferences(tom.Study(worlds, trials[:1]), method=method)
     stepwise = tom.infer_preferences(tom.Study(worlds, trials[1:]), method=method, prior=stepwise)
     assert stepwise.summary()["mean"].to_numpy() == pytest.approx(result.summary()["mean"].to_numpy(), abs=0.2)
@@ -134,13 +147,17 @@ def test_a_large_study_rebuilds_posteriors_on_request(reversal, monkeypatch):
 @pytest.mark.parametrize(("beta", "p_best"), [(0, 0.5), (10_000, 1.0)])
 def test_extreme_betas_work(agent, beta, p_best):
     study = study_of(corridor(5, tea=0, coffee=4), along(2, 1, 0))
-    assert tom.infer_preferences(study, agent=agent, beta=beta, lapse=0).posterior().p_best()["tea"] == pytest.approx(p_best, abs=0.002)
+    assert tom.infer_preferences(study, agent=agent, beta=beta, lapse=0).posterior().p_best()["tea"] == pytest.approx(
+        p_best, abs=0.002
+    )
 
 
 def test_a_path_of_ten_thousand_steps_stays_finite():
-    table = tom.infer_preferences(study_of(corridor(7, a=0, b=6), along(*[3, 4] * 5000, 5)), lapse=0).table()
-    assert np.isfinite(table[NUMBERS].to_numpy()).all()
-    assert table["mean"][0] - table["mean"][1] == pytest.approx(1, abs=0.2)  # dithering means that the goals are worth the same
+    world, path = corridor(7, a=0, b=6), along(*[3, 4] * 5000, 5)
+    result = tom.infer_preferences(study_of(world, path), lapse=0)
+    assert np.isfinite(result.table()[NUMBERS].to_numpy()).all()
+    there_and_back = math.log(likelihood(world, path[:3], tom.Boltzmann(lapse=0), {"a": 0, "b": 20}))
+    assert result.evidence()["log_evidence"][0] == pytest.approx(5000 * there_and_back, rel=1e-3)
 
 
 def test_a_step_that_no_rewards_explain_is_named():
@@ -167,7 +184,9 @@ def test_a_path_cut_short_is_simulated_only_as_far():
 def test_arviz_gets_the_right_means_and_the_effective_size(robots):
     result = tom.infer_preferences(robots, **ROBOT)
     tree = result.to_arviz()
-    assert arviz_stats.summary(tree, kind="stats", round_to="none")["mean"].to_numpy() == pytest.approx(result.summary()["mean"].to_numpy(), abs=0.25)
+    assert arviz_stats.summary(tree, kind="stats", round_to="none")["mean"].to_numpy() == pytest.approx(
+        result.summary()["mean"].to_numpy(), abs=0.25
+    )
     assert tree.posterior.sizes["chain"] == 1  # so that no R-hat can be computed
     assert tree.sample_stats["effective_size"].sel(agent="robot8") == result["robot8"].effective_size
 

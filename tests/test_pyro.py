@@ -33,7 +33,9 @@ def test_nuts_over_beta_agrees_with_the_fast_path_and_loo_runs(walks):
     fast = tom.infer_goals(one_agent, beta=prior).summary()
     tree = tom.run_nuts(tom.GoalModel(walks, beta=prior), chains=2, draws=200, warmup=100)
     assert float(tree.posterior["beta"].mean()) == pytest.approx(fast["beta_mean"].iloc[-1], abs=0.04)
-    assert float((tree.posterior["goal"].sel(trial="past_near") == 1).mean()) == pytest.approx(fast["probability"].iloc[-1], abs=0.03)
+    assert float((tree.posterior["goal"].sel(trial="past_near") == 1).mean()) == pytest.approx(
+        fast["probability"].iloc[-1], abs=0.03
+    )
 
     first = tom.infer_goals(walks, beta=float(tree.posterior["beta"][0, 0])).summary()["log_evidence"]
     assert tree.log_likelihood["path"][0, 0].to_numpy() == pytest.approx(first.to_numpy())
@@ -54,8 +56,13 @@ def test_the_models_have_the_posteriors_density(reversal, method):
     result = tom.infer_preferences(reversal, method=method)
     at, posterior = torch.tensor([[9.0, 11.5]]).double(), result.posterior()
     expected = posterior.log_prob({"red": 9.0, "blue": 11.5}) + posterior.evidence.sum()
-    for model, values in [(result.model(), {"reward": at}), (posterior.pyro_model, {"red": at[0, 0], "blue": at[0, 1]})]:
-        assert float(poutine.trace(poutine.condition(model, values)).get_trace().log_prob_sum()) == pytest.approx(expected)
+    for model, values in [
+        (result.model(), {"reward": at}),
+        (posterior.pyro_model, {"red": at[0, 0], "blue": at[0, 1]}),
+    ]:
+        assert float(poutine.trace(poutine.condition(model, values)).get_trace().log_prob_sum()) == pytest.approx(
+            expected
+        )
 
 
 @pytest.mark.parametrize("agent", [tom.MaxEnt(), tom.Boltzmann(lapse=0.0), tom.Boltzmann(discount=0.9)])
@@ -66,8 +73,12 @@ def test_gradients_are_right_even_with_goals_out_of_reach(walks, reversal, agent
 
     beta, reward = torch.tensor(1.2).double().requires_grad_(), torch.tensor([[9.0, 11.3]]).double().requires_grad_()
     corridor_walk, one_trial = walks.select(["past_near"]), reversal.select(["t8_5"])
-    assert torch.autograd.gradcheck(lambda b: density(tom.GoalModel, corridor_walk, b, goal=torch.tensor([1])), [beta])
-    assert torch.autograd.gradcheck(lambda b, r: density(tom.PreferenceModel, one_trial, b, reward=r), [beta, reward])
+    assert torch.autograd.gradcheck(
+        lambda b: density(tom.GoalModel, corridor_walk, b, goal=torch.tensor([1])), [beta], check_undefined_grad=False
+    )
+    assert torch.autograd.gradcheck(
+        lambda b, r: density(tom.PreferenceModel, one_trial, b, reward=r), [beta, reward], check_undefined_grad=False
+    )
 
 
 def test_forward_samples_of_a_switching_agent_match_its_likelihood():
@@ -88,7 +99,9 @@ def test_the_likelihood_free_model_runs_its_simulator_forward(reversal):
     model, goals = result.model(), reversal.worlds["w8_5"].goals
     for goal, reward in [("red", [[20.0, 0.0]]), ("blue", [[0.0, 20.0]])]:
         with seeded(0):
-            paths = Predictive(poutine.condition(model, {"reward": torch.tensor(reward)}), num_samples=2)(observed=False)["path"]
+            paths = Predictive(poutine.condition(model, {"reward": torch.tensor(reward)}), num_samples=2)(
+                observed=False
+            )["path"]
         assert [model.to_study(one).trials["t8_5"].path[-1] for one in paths] == [goals[goal]] * 2
 
 

@@ -31,7 +31,9 @@ def test_value_iteration_equals_a_dense_loop(seed, discount, beta):
         q = rewards + discount * dense @ values
         values = q.max(0) if beta == math.inf else np.log(np.exp(beta * q).mean(0)) / beta
         values[0] = 1.0
-    assert value_iteration(mdp, ends(mdp, 0), 1.0, discount=discount, beta=beta).numpy() == pytest.approx(values, abs=1e-7)
+    assert value_iteration(mdp, ends(mdp, 0), 1.0, discount=discount, beta=beta).numpy() == pytest.approx(
+        values, abs=1e-7
+    )
 
 
 def test_joined_mdps_are_solved_as_if_apart():

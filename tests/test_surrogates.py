@@ -32,7 +32,9 @@ def test_the_process_predicts_as_gpy_does_and_finds_the_direction_that_matters()
 
     metric = np.array(process.hyper.metric)
     kernel = GPy.kern.Matern32(3, variance=process.hyper.signal)
-    model = GPy.models.GPRegression(x.numpy() @ metric, (y - y.mean()).numpy()[:, None], kernel, noise_var=process.hyper.noise)
+    model = GPy.models.GPRegression(
+        x.numpy() @ metric, (y - y.mean()).numpy()[:, None], kernel, noise_var=process.hyper.noise
+    )
     mean, variance = model.predict_noiseless(new.numpy() @ metric)
     assert process.mean(new).numpy() == pytest.approx(mean[:, 0] + float(y.mean()), abs=1e-5)
     assert process.predict(new)[1].numpy() == pytest.approx(variance[:, 0], abs=1e-6)

@@ -50,7 +50,7 @@ def _candidates(surrogate: Surrogate, anywhere: Tensor, believed: Tensor | None,
     def promise(unit: Tensor) -> Tensor:
         return surrogate.hoped(unit.T) / 2
 
-    unit, log_weights = temper(promise, anywhere.T, promise(anywhere.T), CANDIDATES // 2, generator)
+    unit, log_weights = temper(promise, anywhere.T, promise(anywhere.T), CANDIDATES // 2, generator, most_steps=5)
     candidates = unit.T[resample(log_weights.softmax(0), CANDIDATES, generator)]
     if believed is not None:
         n = int(CANDIDATES * (1 - FROM_PRIOR))

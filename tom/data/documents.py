@@ -66,7 +66,7 @@ class _Loader(yaml.CSafeLoader):
             value = json.loads(node.value)
         except ValueError:
             return node.value
-        return value if json.dumps(value) == node.value else node.value
+        return value if json.dumps(value) == node.value and not node.value.endswith(".0") else node.value
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         with at(f"line {node.start_mark.line + 1}"):

@@ -22,7 +22,9 @@ def _whole(value: object) -> int:
 
 
 def _name(value: object) -> str:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real | str) or not str(value).strip():
+    if isinstance(value, bool):  # as it was typed
+        return str(value).lower()
+    if not isinstance(value, numbers.Real | str) or not str(value).strip():
         raise ValueError(f"{value!r:.40} is not a name")
     name = str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
     if any(character < " " or "\ud800" <= character <= "\udfff" for character in name):

@@ -68,7 +68,9 @@ class _Planner(Agent):
     discount: float
 
     def __post_init__(self) -> None:
-        check_range("beta", getattr(self, "beta", 0), 0, MAX_BETA)
+        if isinstance(beta := getattr(self, "beta", 0), Tensor):  # a sampler tries absurd values, to reject them
+            object.__setattr__(self, "beta", beta := beta.nan_to_num().clamp(max=MAX_BETA))
+        check_range("beta", beta, 0, MAX_BETA)
         check_range("lapse", self.lapse, 0, 1)
         check_range("discount", self.discount, 1e-6, 1)
 
@@ -122,7 +124,7 @@ class QLearner(Learner, _Planner):
     beta: Tensor | float = 2.0
     lapse: Tensor | float = 0.02
     discount: float = 1.0
-    exploration: float = 0.2
+    exploration: float = 1.0  # the chance of a random move while learning; otherwise it is greedy
     steps: int = 10_000_000  # the most that one learner may take; it stops as soon as it has converged
     tolerance: float = 0.01  # the largest Bellman error that counts as converged; infinity trains for all the steps
 

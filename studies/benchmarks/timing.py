@@ -1,0 +1,27 @@
+"""What the benchmarks share."""
+
+import statistics
+import time
+from collections.abc import Callable
+from typing import Any
+
+import pandas as pd
+import torch
+
+
+def timed(work: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
+    """The median seconds of `repeats` runs, and the result. With several, an untimed one first warms up."""
+    seconds = []
+    for _ in range(repeats + (repeats > 1)):
+        began = time.perf_counter()
+        result = work()
+        if torch.cuda.is_available():
+            torch.cuda.synchronize()
+        seconds.append(time.perf_counter() - began)
+    return statistics.median(seconds[-repeats:]), result
+
+
+def relative(rows: list[dict[str, Any]]) -> pd.DataFrame:
+    """Adds each row's time as a multiple of the first row's in the same case."""
+    table = pd.DataFrame(rows)
+    return table.assign(times_tom=table["seconds"] / table.groupby("case")["seconds"].transform("first"))

@@ -1,0 +1,23 @@
+"""The benchmarks run, and their peers compute the same thing. Nothing here is timed."""
+
+import pytest
+
+from tom.studies.benchmarks import bolfi, goals, learning, ma2, preferences
+
+
+@pytest.mark.parametrize(
+    ("benchmark_module", "column", "limit"),
+    [(goals, "largest_gap", 1e-5), (preferences, "largest_gap", 0.02), (learning, "largest_error", 0.01)],
+)
+def test_peers_agree(benchmark_module, column, limit):
+    table = benchmark_module.run(quick=True, seed=0, device="cpu")
+    assert len(table) > 1
+    assert table[column].max() < limit
+
+
+@pytest.mark.parametrize(("benchmark_module", "column"), [(bolfi, "p_best_error"), (ma2, "total_variation")])
+def test_comparisons_with_elfi_run(benchmark_module, column):
+    pytest.importorskip("elfi")
+    table = benchmark_module.run(quick=True, seed=0, device="cpu")
+    assert table["tool"].str.startswith("ELFI").sum() == 2
+    assert table[column].between(0, 1).all()

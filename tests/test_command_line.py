@@ -1,0 +1,170 @@
+import base64
+import html
+import io
+import json
+import re
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import pandas as pd
+import pytest
+import xarray as xr
+from click.testing import CliRunner
+
+import tom
+from tom.studies.cli import main
+
+
+def run(*arguments, fails=False):
+    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    assert bool(result.exit_code) == fails, result.output
+    return result
+
+
+def table(*arguments):
+    return pd.read_csv(io.StringIO(run(*arguments, "--csv", "-").stdout))
+
+
+def words(report):
+    return html.unescape(re.sub(r"<[^>]*>", "", report.read_text(encoding="utf-8")))
+
+
+def test_help_loads_no_heavy_library():
+    code = "import sys; from tom.studies.cli import main; main(['--help'], standalone_mode=False); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert "click" in loaded
+    assert not {"torch", "numpy", "pandas", "pydantic"} & set(loaded)
+
+
+def test_goals_writes_the_fixed_table_and_nothing_else_to_standard_output(cases):
+    expected = pd.read_csv(cases / "goals/expected.csv").query("switch > 0").iloc[:, 3:].reset_index(drop=True)
+    written = table("goals", cases / "goals", "--beta", 2, "--lapse", 0.05, "--switch", 0.1)
+    pd.testing.assert_frame_equal(written, expected, atol=1e-6)
+
+
+def test_prefs_writes_the_fixed_table(cases):
+    written = table("prefs", cases / "robots", "--method", "exact", "--beta", 3, "--lapse", 0, "--reward-range", 0, 20)
+    pd.testing.assert_frame_equal(written.iloc[:, :6], pd.read_csv(cases / "robots/expected.csv"), atol=0.01)
+
+
+def test_options_reach_the_observer(walks, tmp_path):
+    walks.select(["t1"]).save(file := tmp_path / "one.json")
+    written = table(
+        "goals", file, "--agent", "MaxEnt", "--beta", "infer", "--discount", 0.9, "--prior", "A=3", "--prior", "B=1"
+    )
+    expected = tom.infer_goals(file, agent=tom.MaxEnt(discount=0.9), beta="infer", prior={"A": 3, "B": 1}).table()
+    assert written["probability"].to_numpy() == pytest.approx(expected["probability"].to_numpy())
+    assert "likeliest" in run("goals", file).stdout
+
+
+def test_a_run_goes_on_from_an_earlier_ones_folder(reversal, tmp_path):
+    reversal.select(["t8_1", "t8_2"]).save(tmp_path / "first.json")
+    reversal.select(["t8_5"]).save(tmp_path / "second.json")
+    run("prefs", tmp_path / "first.json", "--out", tmp_path / "out")
+    assert xr.open_datatree(tmp_path / "out/posterior.nc").posterior["reward"].shape == (1, 4000, 1, 2)
+    later = table("prefs", tmp_path / "second.json", "--prior", tmp_path / "out/posterior.nc")
+    whole = tom.infer_preferences(reversal.select(["t8_1", "t8_2", "t8_5"])).summary()
+    assert later["mean"].to_numpy() == pytest.approx(whole["mean"].to_numpy())
+
+
+@pytest.mark.parametrize("method", ["bolfi", "abc", "elfi"])
+def test_the_seed_fixes_a_simulated_run(reversal, tmp_path, method):
+    if method == "elfi":
+        pytest.importorskip("elfi")
+    reversal.select(["t8_5"]).save(file := tmp_path / "one.json")
+    first, again, other = (
+        table("prefs", file, "--method", method, "--points", 24, "--seed", seed) for seed in (1, 1, 2)
+    )
+    assert first.equals(again)
+    assert not first.equals(other)
+    assert first["p_best"][1] > 0.6
+
+
+@pytest.mark.parametrize("command", ["goals", "prefs"])
+@pytest.mark.parametrize(("path", "agent"), [([[0, 1], [0, 3]], "boltzmann"), ([[0, 2], [0, 2]], "optimal")])
+def test_bad_input_gives_a_message_and_no_output(tmp_path, command, path, agent):
+    world = {"id": "w", "map": ["....."], "goals": {"A": [0, 0], "B": [0, 4]}}
+    trials = [{"id": "fine", "world": "w", "path": [[0, 1], [0, 0]]}, {"id": "odd", "world": "w", "path": path}]
+    (file := tmp_path / "study.json").write_text(json.dumps({"worlds": [world], "trials": trials}))
+    (old := tmp_path / "old.csv").write_text("precious")
+    result = run(command, file, "--agent", agent, "--out", tmp_path / "out", "--csv", old, fails=True)
+    assert f"{file}: trial 'odd': step 1:" in result.stderr
+    assert sorted(tmp_path.iterdir()) == [old, file]
+    assert old.read_text() == "precious"
+
+
+def test_no_file_is_replaced_unless_all_can_be(cases, tmp_path):
+    (tmp_path / "goals.csv").write_text("precious")
+    (tmp_path / "report.html").mkdir()
+    assert "is a folder" in run("goals", cases / "goals", "--out", tmp_path, fails=True).stderr
+    assert (tmp_path / "goals.csv").read_text() == "precious"
+
+
+@pytest.mark.parametrize(("command", "name"), [("goals", "goals.csv"), ("prefs", "preferences.csv")])
+def test_names_stay_text_in_reports_and_spreadsheets(tmp_path, command, name):
+    goals = {"<script>alert(1)</script>": [0, 0], "=1+1": [0, 4], "_$\\bad{$ 茶": [0, 6]}
+    world, trial = {"id": "w", "map": ["......."], "goals": goals}, {"id": "<b>/007", "world": "w", "@note": "-cmd"}
+    study = {"worlds": [world], "trials": [trial | {"path": [[0, 2], [0, 1]]}]}
+    (tmp_path / "s.json").write_text(json.dumps(study))
+    run(command, tmp_path / "s.json", "--out", tmp_path)
+
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert not re.search(r"<script|<b>|https?://", page)
+    (svg,) = re.findall(r"base64,([^\"]*)", page)
+    drawn = "".join(ElementTree.fromstring(base64.b64decode(svg)).itertext())
+    assert all(goal[:15] in drawn for goal in list(goals)[:2])
+    written = pd.read_csv(tmp_path / name)
+    assert set(written["goal"]) == {"<script>alert(1)</script>", "'=1+1", "_$\\bad{$ 茶"}
+    assert set(written["'@note"]) == {"'-cmd"}
+
+
+def test_the_demo_tells_of_a_reversal(tmp_path):
+    run("demo", "--out", tmp_path)
+    tea = pd.read_csv(tmp_path / "preferences.csv").query("goal == 'tea'")["p_best"].tolist()
+    assert 0.5 < tea[0] < tea[1] < 0.9
+    assert tea[2] < 0.1
+    for phrase in ("trial Wednesday reversed that", "Against it, BOLFI is off by", "What it cannot tell"):
+        assert phrase in words(tmp_path / "report.html")
+    assert table("prefs", tmp_path / "kitchen.yaml", "--beta", 3)["p_best"][::2].tolist() == pytest.approx(
+        tea, abs=0.03
+    )
+
+
+def test_the_goal_report_says_what_is_clear_and_what_is_not(tmp_path):
+    world = tom.World(map=["....."] * 3, goals={"A": (0, 0), "B": (0, 4)})
+    paths = {"plain": [(2, 2), (2, 1), (1, 1)], "vague": [(2, 2), (1, 2)], "lost": [(1, 2), (2, 2)] * 4}
+    study = tom.Study([world], [tom.Trial(id=name, world="world", path=path) for name, path in paths.items()])
+    tom.infer_goals(study).save(tmp_path)
+    for phrase in (
+        "Heading for A (97%), clear from move 1",
+        "Undecided: A 50% and B 50%",
+        "better than any goal does (lost)",
+    ):
+        assert phrase in words(tmp_path / "report.html")
+
+
+def test_the_robot_study_has_the_papers_patterns(tmp_path):
+    run("study", "robots", "--out", tmp_path)
+    read_outs = pd.read_csv(tmp_path / "read_outs.csv").query("goal == 'red'")
+    for (_, task), rows in read_outs.groupby(["method", "agent"]):
+        lean = rows["p_best"].to_numpy() - 0.5
+        assert len(lean) == 5
+        assert abs(lean[-1]) > 0.45
+        assert (lean[0] * lean[-1] < 0) == (task[-1] in "34678")
+        assert task[-1] in "34678" or (abs(lean[1:]) > abs(lean[:-1]) - 0.005).all()
+    assert len(list(tmp_path.glob("stimuli/*.svg"))) == 40
+    assert "human ratings are not available" in words(tmp_path / "report.html")
+
+
+def test_calibration_of_a_design(cases, tmp_path):
+    run("calibrate", cases / "robots", "--runs", 4, "--out", tmp_path)
+    assert len(pd.read_csv(tmp_path / "calibration.csv")) == 4 * 2 * 5 * 2
+    assert pd.read_csv(tmp_path / "errors.csv")["mean_error"].item() < 0.25
+    assert "bolfi is off from exact" in words(tmp_path / "report.html")
+
+
+@pytest.mark.parametrize("command", ["goals", "prefs"])
+def test_real_stimuli_get_a_report(human_data, tmp_path, command):
+    run(command, human_data / "yu2024_goal_guesses", "--out", tmp_path)
+    assert "25 trials" in words(tmp_path / "report.html")
