@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ PLATES = 4
 
 def as_pyro(distribution: Distribution, device: torch.device) -> TorchDistributionMixin:
     """Pyro's twin of the torch distribution."""
-    plain = distribution.torch(device)
+    plain: Any = distribution.torch(device)
     if type(plain) is torch.distributions.TransformedDistribution:
         base = pyro.distributions.Uniform(plain.base_dist.low, plain.base_dist.high)
         bounded = pyro.distributions.TransformedDistribution(base, plain.transforms)
@@ -94,8 +95,8 @@ def run_nuts(
         for group, values in groups.items()
         if values
     }
-    labels = {key: getattr(model, key, None) for key in ("dims", "coords")}
-    return from_dict({**arrays, "sample_stats": {"diverging": diverging}}, **labels)
+    dims, coords = getattr(model, "dims", None), getattr(model, "coords", None)
+    return from_dict({**arrays, "sample_stats": {"diverging": diverging}}, dims=dims, coords=coords)
 
 
 @torch.no_grad()
@@ -104,7 +105,9 @@ def _complete(model: Model, fixed: dict[str, Tensor]) -> tuple[dict[str, Tensor]
     enumerated = config_enumerate(poutine.condition(model, fixed))
     trace = prune_subsample_sites(poutine.trace(poutine.enum(enumerated, -PLATES - 1)).get_trace())
     trace.compute_log_prob()
-    sites = {name: site for name, site in trace.nodes.items() if site["type"] == "sample" and name not in fixed}
+    sites: dict[str, Any] = {
+        name: site for name, site in trace.nodes.items() if site["type"] == "sample" and name not in fixed
+    }
     derived = [name for name, site in sites.items() if site["infer"].get("_deterministic")]
     hidden = [name for name, site in sites.items() if not site["is_observed"]]
 
@@ -113,7 +116,7 @@ def _complete(model: Model, fixed: dict[str, Tensor]) -> tuple[dict[str, Tensor]
         by_plates[frozenset(frame.name for frame in sites[name]["cond_indep_stack"])].append(name)
     pointwise = {}
     for names in by_plates.values():
-        joint = sum(sites[name]["log_prob"] for name in names)
+        joint = reduce(torch.add, (sites[name]["log_prob"] for name in names))
         own = [sites[name]["infer"]["_enumerate_dim"] for name in names if name in hidden]
         joint = joint.logsumexp(own, keepdim=True) if own else joint
         # Where a discrete site from outside the plate is left over, the observations do not separate.
@@ -123,7 +126,7 @@ def _complete(model: Model, fixed: dict[str, Tensor]) -> tuple[dict[str, Tensor]
 
     if hidden:
         trace = poutine.trace(infer_discrete(enumerated, first_available_dim=-PLATES - 1)).get_trace()
-    values = {name: trace.nodes[name]["value"] for name in hidden + derived}
+    values: dict[str, Any] = {name: trace.nodes[name]["value"] for name in hidden + derived}
     for name in hidden:  # infer_discrete drops the axis of a plate of size 1
         depth = sum(frame.vectorized for frame in sites[name]["cond_indep_stack"])
         values[name] = values[name][(None,) * (depth - values[name].ndim)]

@@ -39,12 +39,11 @@ def q_learning(
     learner settles for the first goal that it finds. It then acts at random with chance `exploration`, and greedily
     otherwise. The transition table serves only to judge convergence and to leave out states with no way to an end.
     """
-    payoff = torch.as_tensor(payoff, dtype=mdp.dtype, device=mdp.device)
-    terminal, payoff, _ = torch.broadcast_tensors(terminal, payoff, mdp.rewards[0])
+    terminal, paid = mdp.per_draw(terminal, payoff)
     hopeless = torch.zeros_like(terminal) if discount < 1 else _hopeless(mdp, terminal)
     # With sure outcomes the first news of a goal replaces minus infinity. Averages need a finite start.
     blank = -math.inf if discount == 1 and mdp.probabilities is None else 0.0
-    values = torch.where(terminal, payoff, torch.where(hopeless, -math.inf, blank))
+    values = torch.where(terminal, paid, torch.where(hopeless, -math.inf, blank))
     q, learnable = values.T.repeat(mdp.n_actions, 1, 1), ~(terminal | hopeless).T
     error, taken = torch.zeros_like(values[0]), 0
 

@@ -55,6 +55,11 @@ class MDP:
             return cls(torch.cat(successors, 2)[0], rewards)
         return cls(torch.cat(successors, 2), rewards, torch.cat(probabilities, 2))
 
+    def per_draw(self, terminal: Tensor, payoff: Tensor | float) -> tuple[Tensor, Tensor]:
+        """Where episodes end and what that pays, both as `[S, D]`."""
+        paid = torch.as_tensor(payoff, dtype=self.dtype, device=self.device)
+        return torch.broadcast_tensors(terminal, paid, self.rewards[0])[:2]
+
     def expected(self, outcomes: Tensor, state: Tensor | tuple[Tensor | slice, None]) -> Tensor:
         """The mean `[A, ...]` of a quantity `[K, A, ...]` over the outcomes of each action in `state`."""
         if self.probabilities is None:

@@ -42,27 +42,26 @@ def value_iteration(
     """
     if not (0 < discount <= 1 and beta > 0):
         raise ValueError("value iteration needs a discount above 0 and at most 1, and a beta above 0")
-    payoff = torch.as_tensor(payoff, dtype=mdp.dtype, device=mdp.device)
-    terminal, payoff, _ = torch.broadcast_tensors(terminal, payoff, mdp.rewards[0])
+    terminal, paid = mdp.per_draw(terminal, payoff)
     sweeper = _Sweeper(mdp)
 
     def backup(values: Tensor, rows: Rows) -> Tensor:
         q = mdp.rewards[:, rows].add(mdp.expected(sweeper.ahead(values, rows), (rows, None)), alpha=discount)
         best = q.amax(0) if beta == math.inf else _soft_maximum(q, beta)
-        return torch.where(terminal[rows], payoff[rows], best)
+        return torch.where(terminal[rows], paid[rows], best)
 
     with torch.no_grad():
-        values = torch.where(terminal, payoff, 0.0 if discount < 1 else -math.inf)
+        values = torch.where(terminal, paid, 0.0 if discount < 1 else -math.inf)
         if discount == 1 and mdp.probabilities is None and beta == math.inf:
             values, sweeps = sweeper.best_routes(values, terminal)
         else:
             if discount == 1 and mdp.probabilities is not None:
                 # An action that may fail to move would keep its state at minus infinity for ever.
-                values[sweeper.sure_to_end(terminal, payoff > -math.inf) & ~terminal] = 0.0
+                values[sweeper.sure_to_end(terminal, paid > -math.inf) & ~terminal] = 0.0
             slack = max(tolerance, 1e3 * torch.finfo(mdp.dtype).eps) / min(float(beta), 1.0)
             sweeps = sweeper.settle(values, backup, lambda new, old: (new - old).abs_() > slack)
 
-    inputs = (mdp.rewards, payoff, beta)
+    inputs = (mdp.rewards, paid, beta)
     if torch.is_grad_enabled() and any(isinstance(x, Tensor) and x.requires_grad for x in inputs):
         # From the fixed point the values stay put, while their gradients converge as fast as they did.
         for _ in range(sweeps):

@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 
 import tom
 from tom.reports import preference_report
-from tom.reports.drawing import INK, draw_map, goal_key, legend, looks, place, probability_axis, style
+from tom.reports.drawing import CROSS, draw_map, goal_key, legend, looks, place, probability_axis, style
 from tom.reports.pages import Card, image, listing, page, percent
 from tom.results.tables import Writer, csv_writers
 
@@ -40,14 +40,15 @@ def files(seed: int, device: str) -> dict[str, Writer]:
         standard,
         lead=(
             "Eight robots each choose between a red and a blue charging station, five times. The paper's stimuli and "
-            "its human ratings are not available, so these stimuli are our own and nothing here is compared with people."
+            "its human ratings are not available, so these stimuli are our own and nothing here is compared with "
+            "people."
         ),
         shows=[
             *standard.shows,
-            f"The two read-outs differ in confidence. At the end the favourite's chance of being preferred is "
-            f"{final['p_best'].min():.3f} or more, while its normalised mean is only {final['normalised_mean'].min():.2f} "
-            f"to {final['normalised_mean'].max():.2f}. The paper found its model more cautious than people, and this "
-            "read-out may be one reason.",
+            "The two read-outs differ in confidence. At the end the favourite's chance of being preferred is "
+            f"{final['p_best'].min():.3f} or more, while its normalised mean is only "
+            f"{final['normalised_mean'].min():.2f} to {final['normalised_mean'].max():.2f}. The paper found its model "
+            "more cautious than people, and this read-out may be one reason.",
         ],
         caption="",
         cards=cards,
@@ -86,7 +87,7 @@ def _overview(table: pd.DataFrame) -> Figure:
             for (method, goal), part in rows.groupby(["method", "goal"], sort=False):
                 look, points = LOOKS[str(goal)], (part["stimulus"].to_numpy(int), part[read_out])
                 if method == "exact":
-                    axes.plot(*points, "+", color=INK, markersize=5, markeredgewidth=0.8)
+                    axes.plot(*points, **CROSS)
                 else:
                     (entries[f"{goal}, BOLFI"],) = axes.plot(
                         *points, color=look.colour, marker=look.marker, markersize=5
@@ -94,7 +95,7 @@ def _overview(table: pd.DataFrame) -> Figure:
             probability_axis(axes, label if column == 0 else "")
             axes.set(title="" if row else str(task), xlabel="Stimulus" if row else "")
             axes.tick_params(labelbottom=bool(row))
-    entries["Exact"] = Line2D([], [], color=INK, marker="+", linestyle="none")
+    entries["Exact"] = Line2D([], [], **CROSS)
     legend(figure, entries, loc="upper center", ncols=3)
     return figure
 

@@ -80,7 +80,7 @@ def simulated_robot(
         (path,) = simulate(
             world, start, rewards=rewards, agent=agent, seed=derive_seed(seed, "walk", number), device=device
         )
-        trials.append(Trial(id=number, world=world.id, path=path, agent="robot"))
+        trials.append(Trial(id=str(number), world=world.id, path=tuple(path), agent="robot"))
     return Study({world.id: world for world, _ in layouts}.values(), trials)
 
 
@@ -93,7 +93,7 @@ class _Robots:
     design: Study | None
     trials: int
     agent: Agent
-    methods: list[str | Method]
+    methods: Sequence[str | Method]
     reward_range: tuple[float, float]
     device: Device
 

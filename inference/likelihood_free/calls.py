@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -70,7 +70,7 @@ class Job:
         outcomes = []
         for half, rows in enumerate((slice(len(self) // 2), slice(len(self) // 2, None))):
             values, seed = ({name: column[rows] for name, column in self.values.items()}, derive_seed(self.seed, half))
-            outcomes.append(Job(**vars(self) | {"values": values, "seed": seed}).run(timeout)[0])
+            outcomes.append(replace(self, values=values, seed=seed).run(timeout)[0])
         return Outcome(stacked([o.distances for o in outcomes]), outcomes[0].failure or outcomes[1].failure)
 
 

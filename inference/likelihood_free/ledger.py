@@ -105,7 +105,7 @@ def identity(thing: Callable) -> Any:
         return identity(thing.__func__), _constants(getattr(thing.__self__, "__dict__", {}))
     if inspect.isfunction(thing):
         captured = inspect.getclosurevars(thing)
-        return (_code(thing.__code__), _constants(captured.nonlocals | captured.globals), repr(thing.__defaults__))
+        return (_code(thing.__code__), _constants({**captured.globals, **captured.nonlocals}), repr(thing.__defaults__))
     if inspect.isfunction(type(thing).__call__):
         return identity(thing.__call__)  # type: ignore[operator]
     return getattr(thing, "__qualname__", type(thing).__qualname__)

@@ -51,7 +51,7 @@ def search(measure: Measure, prior: Prior, points: int, batch: int, seed: int, d
     inputs = prior.sobol(points, seed, device).T
     distances = joined([measure(prior.from_unit(part.T), seed + n) for n, part in enumerate(inputs.split(batch))])
     if distances.shape[1] >= MANY_REPEATS:
-        thresholds = choose_threshold(distances)
+        thresholds = list(choose_threshold(distances))
     else:  # too few at a point to compare thresholds there: accept the nearest few of them all
         share = min(max(0.02, 25 / distances.numel()), 0.25)
         thresholds = distances.nanquantile(share * distances.new_tensor([1, 0.5, 2])).tolist()

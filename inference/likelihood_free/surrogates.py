@@ -81,7 +81,7 @@ def fit_surrogate(
     finished = (~distances.isnan()).sum(1).double()
     survival = _survival(points, finished / distances.shape[1])
     inputs, usable, counts = points[finished > 0], distances[finished > 0], finished[finished > 0]
-    start = previous and previous.process.hyper
+    start = previous.process.hyper if previous else None
 
     if distances.shape[1] >= MANY_REPEATS and 4 * len(usable.nan_to_num().unique()) <= usable.numel():
         thresholds = choose_threshold(usable)

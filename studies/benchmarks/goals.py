@@ -5,6 +5,7 @@ Every tool starts from the same study in memory, and ends with each trial's fina
 
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from importlib.util import find_spec
 
 import numpy as np
@@ -27,7 +28,7 @@ def random_study(count: int, size: int, seed: int) -> tom.Study:
             if (cell := world.after(path[-1], FOUR_MOVES[generator.integers(4)])) not in world.goals.values():
                 path.append(cell)
         worlds.append(world)
-        trials.append(tom.Trial(id=number, world=world.id, path=path))
+        trials.append(tom.Trial(id=world.id, world=world.id, path=tuple(path)))
     return tom.Study(worlds, trials)
 
 
@@ -58,6 +59,10 @@ def with_numpy(study: tom.Study) -> np.ndarray:
     return chances.prod(1) / chances.prod(1).sum(1, keepdims=True)
 
 
+def with_memo(study: tom.Study, solve: Callable[..., np.ndarray]) -> np.ndarray:
+    return solve(*arrays(study))
+
+
 def with_tom(study: tom.Study, device: str) -> tom.GoalResult:
     return tom.infer_goals(study, beta=BETA, lapse=0, device=device)
 
@@ -72,9 +77,9 @@ def run(quick: bool, seed: int, device: str) -> pd.DataFrame:
         rows.append({"case": case, "tool": "tom", "seconds": seconds, "largest_gap": 0.0})
         peers: dict[str, Callable[[], np.ndarray]] = {"NumPy script": partial(with_numpy, study)}
         if find_spec("memo") and size == 8 and count <= 1000:  # its tables are states by states
-            from .memo_peer import solver
+            solver = import_module(f"{__package__}.memo_peer").solver
 
-            peers["memo"] = lambda study=study, solve=solver(BETA): solve(*arrays(study))  # type: ignore[misc]
+            peers["memo"] = partial(with_memo, study, solver(BETA))
         for tool, work in peers.items():
             seconds, theirs = timed(work, 3)
             rows.append({"case": case, "tool": tool, "seconds": seconds, "largest_gap": abs(theirs - ours).max()})

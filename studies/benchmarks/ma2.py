@@ -39,14 +39,16 @@ def infer(method: Method, observed: np.ndarray, logarithm: bool, seed: int) -> t
 
 
 def shares(draws: np.ndarray) -> np.ndarray:
-    return np.histogram2d(*draws.T, bins=(20, 10), range=list(PRIOR.values()))[0] / len(draws)
+    return np.histogramdd(draws, bins=(20, 10), range=list(PRIOR.values()))[0] / len(draws)
 
 
 def run(quick: bool, seed: int, device: str) -> pd.DataFrame:
     load_elfi()
     generator, calls = np.random.default_rng(seed), 100_000 if quick else 2_000_000
-    pool = generator.uniform(*np.array(list(PRIOR.values())).T, (calls, 2))
-    simulated = np.concatenate([summaries(*part.T, seed + n) for n, part in enumerate(np.split(pool, 100))])
+    pool = np.column_stack([generator.uniform(low, high, calls) for low, high in PRIOR.values()])
+    simulated = np.concatenate(
+        [summaries(part[:, 0], part[:, 1], seed + n) for n, part in enumerate(np.split(pool, 100))]
+    )
     # The data sets are simulated from values at which the process is invertible, as is usual for this problem.
     cases = np.flatnonzero(pool[:, 1] > abs(pool[:, 0]) - 1)[: 1 if quick else 20]
     infer(tom.Bolfi(20), simulated[0], False, seed)  # imports

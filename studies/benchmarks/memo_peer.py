@@ -6,6 +6,7 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from memo import memo
 
 S, A, G = jnp.arange(64), jnp.arange(4), jnp.arange(4)
@@ -13,17 +14,17 @@ SWEEPS = 24
 
 
 @jax.jit
-def leads(s, a, s_, successors):
+def leads(s: Array, a: Array, s_: Array, successors: Array) -> Array:
     return successors[s, a] == s_
 
 
 @jax.jit
-def going(s, g, goals):
+def going(s: Array, g: Array, goals: Array) -> Array:
     return s != goals[g]
 
 
 @jax.jit
-def best(s, g, q):
+def best(s: Array, g: Array, q: Array) -> Array:
     return q[s, :, g].max()
 
 
@@ -35,7 +36,7 @@ def Q[s: S, a: A, g: G](successors: ..., goals: ..., q: ...):
 
 
 def solver(beta: float) -> Callable[..., np.ndarray]:
-    def one(successors, goals, path):
+    def one(successors: Array, goals: Array, path: Array) -> Array:
         q = jax.lax.fori_loop(0, SWEEPS, lambda _, q: Q(successors, goals, q), jnp.zeros((64, 4, 4)))
         explains = successors[path[:-1]] == path[1:, None]
         joint = (jax.nn.softmax(beta * q[path[:-1]], 1) * explains[..., None]).sum(1).prod(0)

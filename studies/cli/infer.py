@@ -75,7 +75,8 @@ def goals(
 
 
 @click.command(
-    epilog="\b\nExamples:\n  tom prefs my-study --out results\n  tom prefs day-2 --prior results/posterior.nc --method bolfi --csv -"
+    epilog="\b\nExamples:\n  tom prefs my-study --out results\n"
+    "  tom prefs day-2 --prior results/posterior.nc --method bolfi --csv -"
 )
 @study_argument
 @click.option(

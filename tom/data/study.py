@@ -91,7 +91,7 @@ class Study:
 
     def save(self, path: str | Path) -> None:
         """Write one JSON file, an entry a line, that `load_study` reads."""
-        lists = {"worlds": self.worlds.values(), "trials": self.trials.values()}
+        lists: dict[str, Iterable[World | Trial]] = {"worlds": self.worlds.values(), "trials": self.trials.values()}
         parts = [
             f'"{key}": [\n' + ",\n".join(json.dumps(e.to_entry(), ensure_ascii=False) for e in entries) + "\n]"
             for key, entries in lists.items()

@@ -1,7 +1,7 @@
 """A trial: one walk in one world."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import Field
 
@@ -26,6 +26,10 @@ class Trial(Record):
     participant: Name | None = None
     judgement_steps: Annotated[tuple[Index, ...], Listed] | None = None
     labels: dict[str, Any] = Field(default_factory=dict)
+
+    if TYPE_CHECKING:  # fields take lists and other loose forms, which their stored types would deny
+
+        def __init__(self, /, **fields: Any) -> None: ...
 
     @classmethod
     def from_entry(cls, entry: object) -> Self:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
@@ -36,6 +36,10 @@ class World(Record):
     meta: Any = None
     slip: float = Field(0.0, ge=0, lt=1)  # the chance that a move is replaced by a random one; not in files
     extras: dict[str, Any] = Field(default_factory=dict)  # other keys, which a model must honour or refuse
+
+    if TYPE_CHECKING:  # fields take lists and other loose forms, which their stored types would deny
+
+        def __init__(self, /, **fields: Any) -> None: ...
 
     @classmethod
     def from_entry(cls, entry: object) -> Self:

@@ -40,8 +40,9 @@ class Agent(ABC):
         return dataclasses.replace(self, **settings) if settings else self  # type: ignore[type-var]
 
     def settings(self) -> dict[str, Any]:
-        fields = dataclasses.fields(self) if dataclasses.is_dataclass(self) else ()
-        return {field.name: getattr(self, field.name) for field in fields}
+        if not dataclasses.is_dataclass(self):
+            return {}
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
     @property
     def name(self) -> str:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
 
@@ -139,7 +139,7 @@ def chain(
     updater: Updater,
     ledger: Ledger,
     workers: Workers,
-) -> Iterator[tuple[str, Trial, Posterior]]:
+) -> Generator[tuple[str, Trial, Posterior], None, None]:
     """Yield the posterior after every trial. An individual's trials run in order, and individuals side by side."""
     with executor_for(workers) as executor:
         running: dict[Future, tuple[str, deque[Trial], Page]] = {}

@@ -94,7 +94,8 @@ def section(result: "Calibration") -> Section:
         [
             "The data comes from the very model that is fitted. This checks the inference, and not whether real agents "
             "behave like the model.",
-            "Being calibrated is not being informative: the prior itself would pass. Read the recovery and the width too.",
+            "Being calibrated is not being informative: the prior itself would pass. Read the recovery and the width "
+            "too.",
         ],
         cards=[Card("Recovery and calibration", caption, image(calibration_figure(result, Figure)))],
         tables={"After the last observation": summary} | ({"Against exact": errors} if len(errors) else {}),
@@ -111,6 +112,6 @@ def _findings(summary: pd.DataFrame, errors: pd.DataFrame, runs: int) -> Iterato
         )
     for row in errors.itertuples():
         yield (
-            f"{row.method} is off from exact by {row.mean_error:.3g} in the mean and {row.p_best_error:.3f} in the chance "
-            f"of being largest, on average. Its intervals are {row.width_ratio:.2f} times as wide."
+            f"{row.method} is off from exact by {row.mean_error:.3g} in the mean and {row.p_best_error:.3f} in the "
+            f"chance of being largest, on average. Its intervals are {row.width_ratio:.2f} times as wide."
         )

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -29,6 +30,13 @@ COLOURS = {
     "yellow": "#c9b900",
 }
 MARKERS = "osD^vPXh*p"
+CROSS: dict = {
+    "color": INK,
+    "marker": "+",
+    "markersize": 5,
+    "markeredgewidth": 0.8,
+    "linestyle": "none",
+}  # exact values
 
 STYLE = {
     "text.parse_math": False,  # users' names are text, dollar signs and all
@@ -58,11 +66,11 @@ Canvas = Callable[..., Figure]
 """Makes a figure: `Figure` for one that only gets saved, or `shown`."""
 
 
-def shown(**options: object) -> Figure:
+def shown(**options: Any) -> Figure:
     """A figure that pyplot knows of, so that `plt.show()` and notebooks display it."""
     import matplotlib.pyplot as plt
 
-    return plt.figure(**options)  # type: ignore[arg-type]
+    return plt.figure(**options)
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ def goal_figure(result: "GoalResult", name: str, canvas: Canvas) -> Figure:
     for step in trial.judgement_steps or ():
         if step < trial.moves:
             axes.axvline(step, color=GREY, linewidth=0.6, linestyle=":")
-    likeliest, lines = belief.max().nlargest(MOST_LINES).index, {}
+    likeliest, lines = belief.max().nlargest(MOST_LINES).index, dict[str, object]()
     for goal in (goal for goal in belief if goal in likeliest):
         look, every = goal_looks[goal], max(1, len(belief) // 15)
         # Markers shrink from line to line, so that equal beliefs do not hide one another.

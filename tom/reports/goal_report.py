@@ -72,12 +72,13 @@ def _conclusions(result: "GoalResult", trials: pd.DataFrame) -> Iterator[str]:
         return
     clear, undecided = (trials["probability"] >= CLEAR).sum(), (trials["probability"] < LEANING).sum()
     yield (
-        f"By the end of the path, one goal is clear (at least {CLEAR:.0%}) in {clear:,} of {count(len(trials), 'trial')}, "
-        f"and probable (at least {LEANING:.0%}) in {len(trials) - clear - undecided:,} more."
+        f"By the end of the path, one goal is clear (at least {CLEAR:.0%}) in {clear:,} of "
+        f"{count(len(trials), 'trial')}, and probable (at least {LEANING:.0%}) in {len(trials) - clear - undecided:,} "
+        "more."
     )
     if known := [trial for trial in map(result.study.trial, trials.index) if trial.goal is not None]:
         right = sum(trials.loc[trial.id, "likeliest"] == trial.goal for trial in known)
-        yield f"The goal really pursued is known in {count(len(known), 'trial')}, and is the single likeliest in {right:,}."
+        yield f"The true goal is known in {count(len(known), 'trial')}, and is the single likeliest in {right:,}."
 
 
 def _fit(result: "GoalResult", summary: pd.DataFrame) -> Iterator[str]:

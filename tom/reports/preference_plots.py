@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from tom.inference.posterior import Posterior
 
-from .drawing import GREY, INK, Canvas, Look, draw_map, goal_key, legend, looks, place, probability_axis, short, style
+from .drawing import CROSS, GREY, Canvas, Look, draw_map, goal_key, legend, looks, place, probability_axis, short, style
 
 if TYPE_CHECKING:
     from tom.results.preferences import PreferenceResult
@@ -73,7 +73,7 @@ def draw_posterior(axes: Axes, posterior: Posterior, goal_looks: dict[str, Look]
     ends = torch.tensor([1e-3, 1 - 1e-3], dtype=torch.float64)
     limits = {goal: posterior.prior[goal].quantile(ends).numpy() for goal in goals}
     if len(goals) == 2:
-        x, y = (np.linspace(*limits[goal], 72) for goal in goals)
+        x, y = (np.linspace(limits[goal][0], limits[goal][1], 72) for goal in goals)
         log_density = posterior.log_prob({goals[0]: x[None], goals[1]: y[:, None]})
         density = np.exp(log_density - max(log_density.max(), -1e300))
         box = (x[0], x[-1], y[0], y[-1])
@@ -115,17 +115,17 @@ def _draw_trend(chance: Axes, reward: Axes, tables: list[pd.DataFrame], goal_loo
     for number, goal in enumerate(goals):
         rows, look = tables[0][tables[0]["goal"] == goal], goal_looks[goal]
         seen = np.arange(1, len(rows) + 1)
-        line = {"color": look.colour, "marker": look.marker, "markersize": 5 if len(rows) <= 20 else 0}
+        line: dict = {"color": look.colour, "marker": look.marker, "markersize": 5 if len(rows) <= 20 else 0}
         (entries[goal],) = chance.plot(seen, rows["p_best"], **line)
         beside = seen + 0.3 * (number - (len(goals) - 1) / 2) / len(goals)
         reward.plot(beside, rows["mean"], **line)
         reward.vlines(beside, rows["low"], rows["high"], color=look.colour, alpha=0.45, linewidth=2)
         for exact in tables[1:]:
-            rows, cross = (exact[exact["goal"] == goal], {"color": INK, "markersize": 5, "markeredgewidth": 0.8})
-            chance.plot(seen, rows["p_best"], "+", **cross)
-            reward.plot(beside, rows["mean"], "+", **cross)
+            rows = exact[exact["goal"] == goal]
+            chance.plot(seen, rows["p_best"], **CROSS)
+            reward.plot(beside, rows["mean"], **CROSS)
     if len(tables) > 1:
-        entries["Exact method"] = Line2D([], [], color=INK, marker="+", linestyle="none")
+        entries["Exact method"] = Line2D([], [], **CROSS)
     probability_axis(chance, "P(most preferred)")
     reward.xaxis.set_major_locator(MaxNLocator(7, integer=True, min_n_ticks=1))
     reward.set_ylabel("Reward: mean, 90% interval")

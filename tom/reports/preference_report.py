@@ -32,8 +32,8 @@ def section(result: "PreferenceResult", *, cards: bool = True) -> Section:
     summary = result.summary()
     favourites = summary.loc[summary.groupby("agent", sort=False)["p_best"].idxmax()].set_index("agent")
     caption = (
-        "Each column is one trial: the path, from a hollow circle to an arrowhead, and under it the posterior once that "
-        "trial is counted. With two goals, darker is more probable and the dashed line marks equal rewards."
+        "Each column is one trial: the path, from a hollow circle to an arrowhead, and under it the posterior once "
+        "that trial is counted. With two goals, darker is more probable and the dashed line marks equal rewards."
     )
     if any(len(result.study.agents[agent]) > MOST_PANELS for agent in shown):
         caption += f" At most {MOST_PANELS} of an agent's trials are drawn."
@@ -103,8 +103,8 @@ def _conclusions(result: "PreferenceResult", favourites: pd.DataFrame) -> Iterat
         yield f"The likeliest favourite is {goal} ({percent(min(chance, 1 - 1e-9))})."
     else:
         yield (
-            f"One goal is clearly preferred (at least {CLEAR:.0%}) by {len(clear):,} of {count(len(favourites), 'agent')}"
-            + (f": {tally}." if tally else ".")
+            f"One goal is clearly preferred (at least {CLEAR:.0%}) by {len(clear):,} of "
+            f"{count(len(favourites), 'agent')}" + (f": {tally}." if tally else ".")
         )
     chained = (agent for agent, trials in result.study.agents.items() if len(trials) > 1)
     if turned := [agent for agent in chained if _reversal(result.rows(agent))]:
@@ -116,15 +116,17 @@ def _accuracy(result: "PreferenceResult", errors: dict[str, pd.DataFrame]) -> It
         gap = (result.table()[["mean", "p_best"]] - result.exact.table()[["mean", "p_best"]]).abs()
         yield (
             f"This agent model also has an exact likelihood. Against it, {result.method.upper()} is off by "
-            f"{gap['p_best'].mean():.3f} on average in the chance of being preferred (at most {gap['p_best'].max():.3f}), "
-            f"and by {gap['mean'].mean():.2f} steps in the mean reward (at most {gap['mean'].max():.2f})."
+            f"{gap['p_best'].mean():.3f} on average in the chance of being preferred (at most "
+            f"{gap['p_best'].max():.3f}), and by {gap['mean'].mean():.2f} steps in the mean reward (at most "
+            f"{gap['mean'].max():.2f})."
         )
     if errors:
         worst = pd.concat(errors.values()).max()
         noise = f"Simulation noise in a final mean is estimated at up to {worst['mean_error']:.2f} steps. "
         yield (
             f"{noise * bool(pd.notna(worst['mean_error']))}A tighter or looser threshold moves a final mean by up to "
-            f"{worst['mean_sensitivity']:.2f} steps, and a chance of being preferred by up to {worst['p_best_sensitivity']:.3f}."
+            f"{worst['mean_sensitivity']:.2f} steps, and a chance of being preferred by up to "
+            f"{worst['p_best_sensitivity']:.3f}."
         )
 
 
@@ -132,7 +134,7 @@ def _misfits(result: "PreferenceResult") -> Iterator[str]:
     evidence = result.evidence().set_index("trial")
     if "misfit" in evidence:
         if len(misfits := evidence.index[evidence["misfit"]]):
-            yield f"No simulation came near {count(len(misfits), 'path')} ({listing(misfits)}), so the model may not fit."
+            yield f"No simulation came near the path of {listing(misfits)}, so the model may not fit."
         return
     worse = []
     for name, episode in result.episodes.items():

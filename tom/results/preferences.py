@@ -72,7 +72,7 @@ class PreferenceResult(Mapping[str, Posterior]):
     def __getitem__(self, agent: str) -> Posterior:
         return self._after(agent, len(self.study.agents[agent]))
 
-    __eq__, __hash__ = object.__eq__, object.__hash__  # type: ignore[assignment]
+    __eq__, __hash__ = object.__eq__, object.__hash__  # Mapping's would compare every posterior
 
     @property
     def method(self) -> str:
@@ -182,11 +182,12 @@ class PreferenceResult(Mapping[str, Posterior]):
         if ranges or not isinstance(only, Uniform) or any(self._after(agent, 0).observations for agent in self):
             raise InputError("with a prior of your own, use result[agent].pyro_model, which holds it")
         pairs = (zip(trials, self._observations(agent), strict=True) for agent, trials in self.study.agents.items())
+        factors = {trial.id: observation for pair in pairs for trial, observation in pair}
         return PreferenceModel(
             self.study,
             agent=self.agent_model,
             reward_range=(only.low, only.high),
-            surrogates=self.updater.method and {trial.id: observation for pair in pairs for trial, observation in pair},
+            surrogates=factors if self.updater.method else None,
             device=self._episode.device,
         )
 
