@@ -31,7 +31,7 @@ def as_pyro(distribution: Distribution, device: torch.device) -> TorchDistributi
     """Pyro's twin of the torch distribution."""
     plain: Any = distribution.torch(device)
     if type(plain) is torch.distributions.TransformedDistribution:
-        base = pyro.distributions.Uniform(plain.base_dist.low, plain.base_dist.high)
+        base = pyro.distributions.Uniform(plain.base_dist.low, plain.base_dist.high)  # type: ignore[attr-defined]
         bounded = pyro.distributions.TransformedDistribution(base, plain.transforms)
         # Left alone, the support would be all positive numbers, and a sampler would step outside the bounds.
         support = torch.distributions.constraints.interval(base.low.exp(), base.high.exp())

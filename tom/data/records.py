@@ -18,7 +18,7 @@ def _whole(value: object) -> int:
             number = float(value)
             if number >= 0 and number == int(number):
                 return int(number)
-    raise ValueError(f"{value!r:.40} is not a whole number from 0 up")
+    raise ValueError(f"{'an empty value' if value is None else repr(value):.40} is not a whole number from 0 up")
 
 
 def _name(value: object) -> str:

@@ -38,7 +38,7 @@ CROSS: dict = {
     "linestyle": "none",
 }  # exact values
 
-STYLE = {
+STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # users' names are text, dollar signs and all
     "svg.fonttype": "none",
     "svg.hashsalt": "tom",
@@ -58,7 +58,7 @@ STYLE = {
 
 @contextmanager
 def style() -> Iterator[None]:
-    with mpl.rc_context(STYLE):  # type: ignore[arg-type]
+    with mpl.rc_context(STYLE):
         yield
 
 
