@@ -13,6 +13,8 @@ def replacing(path: Path) -> Iterator[Path]:
         yield path  # a pipe or a device cannot be swapped for a file
         return
     path = path.resolve()
+    if (above := next(folder for folder in path.parents if folder.exists())).is_file():
+        raise NotADirectoryError(f"{path} cannot be written, because {above} is a file and not a folder")
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".tom-") as folder:
         draft = Path(folder, path.name)

@@ -18,7 +18,6 @@ from .smc import temper
 
 LogLikelihood = Callable[[Mapping[str, Tensor]], Tensor]
 
-LARGEST_GRID = 2**18
 SMC_SIZE = 2**15
 """The effective size that sequential Monte Carlo aims for. It is run again when a quarter of that is left."""
 
@@ -63,15 +62,21 @@ class Particles:
         return cls(points, torch.full_like(points.values[0], -math.log(len(points))), least)
 
     @classmethod
-    def fit(cls, prior: Prior, log_likelihood: LogLikelihood, seed: int, device: torch.device) -> "Particles":
+    def fit(
+        cls, prior: Prior, log_likelihood: LogLikelihood, seed: int, device: torch.device, *, rough: bool
+    ) -> "Particles":
         """Cover the posterior afresh. Starting from the prior, and not from an earlier posterior's points, is
-        what lets late evidence move the mass to where none was left."""
+        what lets late evidence move the mass to where none was left.
+
+        A `rough` likelihood has errors of its own, beside which fewer points will do.
+        """
         grid = cls.on_grid(prior, seed, device)
         fitted = grid.reweighted(log_likelihood)
         if fitted.adequate:
             return fitted
         needed = 2 ** math.ceil(math.log2(1.5 * len(grid.points) * grid.least_size / fitted.effective_size))
-        if needed <= LARGEST_GRID and not fitted.impossible:
+        size = SMC_SIZE // 8 if rough else SMC_SIZE
+        if needed <= 8 * size and not fitted.impossible:
             finer = cls.on_grid(prior, seed, device, needed).reweighted(log_likelihood)
             if finer.adequate:
                 return finer
@@ -79,10 +84,13 @@ class Particles:
             lambda unit: log_likelihood(prior.from_unit(unit)),
             grid.points.unit,
             fitted.log_weights - grid.log_weights,
-            SMC_SIZE,
+            size,
             torch.Generator(device).manual_seed(seed),
         )
-        return cls(Points(prior, unit), log_weights, SMC_SIZE / 4)
+        at_edge = (torch.minimum(unit, 1 - unit) < 1e-13).double() @ log_weights.softmax(0)
+        for name in (name for name, share in zip(prior, at_edge, strict=True) if share > 0.05):
+            raise ValueError(f"the observations put {name!r} beyond the far tail of its prior; give a wider prior")
+        return cls(Points(prior, unit), log_weights, size / 4)
 
     def reweighted(self, log_likelihood: LogLikelihood) -> "Particles":
         return replace(self, log_weights=self.log_weights + log_likelihood(self.points.named))

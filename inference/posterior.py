@@ -8,7 +8,7 @@ import itertools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -78,7 +78,8 @@ class Posterior:
             with torch.no_grad():
                 particles = new.particles.reweighted(observation)
                 if not particles.adequate:
-                    particles = Particles.fit(self.prior, new.log_likelihood, self.seed, self.device)
+                    rough = any(getattr(o.factor, "approximate", False) for o in new.observations)
+                    particles = Particles.fit(self.prior, new.log_likelihood, self.seed, self.device, rough=rough)
             if particles.impossible:
                 raise Impossible(f"no parameter values can produce observation {observation.name!r}")
             new.log_evidence += (particles.log_evidence - new.particles.log_evidence,)
@@ -190,9 +191,3 @@ class Posterior:
         from .storage import save
 
         save(self, Path(path))
-
-    def describe(self) -> dict[str, Any]:
-        """Everything that defines this posterior, as plain data."""
-        from .storage import describe
-
-        return describe(self)

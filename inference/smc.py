@@ -28,7 +28,7 @@ def resample(weights: Tensor, n: int, generator: torch.Generator) -> Tensor:
 
 
 def temper(
-    log_likelihood: Density, points: Tensor, fit: Tensor, size: int, generator: torch.Generator, most_steps: int = 80
+    log_likelihood: Density, points: Tensor, fit: Tensor, size: int, generator: torch.Generator, most_steps: int = 40
 ) -> tuple[Tensor, Tensor]:
     """Add to `points [parameters, N]`, drawn from the prior with log likelihoods `fit`, until they are worth
     `size` independent draws of the posterior. Returns them all, and log weights that sum to the evidence."""

@@ -4,7 +4,7 @@ A file holds draws for ArviZ, and a JSON definition of each posterior's prior an
 """
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -24,17 +24,18 @@ Builders = Mapping[str, Callable[[dict[str, Any]], LogLikelihood]]
 """For each kind of factor, how to make one from what its `describe` method returned."""
 
 
-def describe(posterior: Posterior) -> dict[str, Any]:
-    observations = []
-    for observation in posterior.observations:
+def describe(prior: Prior, seed: int, observations: Iterable[Observation]) -> dict[str, Any]:
+    """Everything that defines a posterior, as plain data."""
+    entries = []
+    for observation in observations:
         if not hasattr(observation.factor, "describe"):
             raise ValueError(
                 f"observation {observation.name!r} is a Python function, and files hold only data. "
                 "Save the draws instead, with to_arviz().to_netcdf(path)"
             )
         factor = observation.factor.describe()
-        observations.append({"name": observation.name, "weight": observation.weight, "factor": factor})
-    return {"prior": posterior.prior.describe(), "seed": posterior.seed, "observations": observations}
+        entries.append({"name": observation.name, "weight": observation.weight, "factor": factor})
+    return {"prior": prior.describe(), "seed": seed, "observations": entries}
 
 
 def rebuild(definition: Mapping[str, Any], builders: Builders, device: torch.device | str) -> Posterior:
@@ -61,16 +62,15 @@ def to_tree(posterior: Posterior, draws: int) -> xr.DataTree:
     return xr.DataTree.from_dict({"posterior": dataset, "evidence": posterior.evidence.to_frame().to_xarray()})
 
 
-def definitions_dataset(definitions: Mapping[str, Mapping[str, Any]]) -> xr.Dataset:
+def write(tree: xr.DataTree, definitions: Mapping[str, Mapping[str, Any]], path: Path) -> None:
     texts = np.array([json.dumps(definition) for definition in definitions.values()], dtype=object)
-    return xr.Dataset({"definition": ("name", texts)}, {"name": list(definitions)}, {"format": FORMAT})
+    stored = xr.Dataset({"definition": ("name", texts)}, {"name": list(definitions)}, {"format": FORMAT})
+    with replacing(path) as draft:
+        tree.assign(definitions=xr.DataTree(stored)).to_netcdf(draft, engine="h5netcdf")
 
 
 def save(posterior: Posterior, path: Path) -> None:
-    tree = to_tree(posterior, DRAWS)
-    tree["definitions"] = xr.DataTree(definitions_dataset({ONLY: describe(posterior)}))
-    with replacing(path) as draft:
-        tree.to_netcdf(draft, engine="h5netcdf")
+    write(to_tree(posterior, DRAWS), {ONLY: describe(posterior.prior, posterior.seed, posterior.observations)}, path)
 
 
 def read_definitions(path: Path) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from tom.results.tables import Writer, csv_writers
 EXAMPLES = Path(__file__).parent / "examples"
 
 
-def demo_files(seed: int, device: str) -> dict[str, Writer]:
+def demo_files(out: Path, seed: int, device: str) -> dict[str, Writer]:
     drinks = tom.infer_preferences(EXAMPLES / "kitchen.yaml", method="bolfi", beta=3.0, seed=seed, device=device)
     walks = tom.infer_goals(EXAMPLES / "campus.yaml", switch=0.05, device=device)
 
@@ -33,9 +33,10 @@ def demo_files(seed: int, device: str) -> dict[str, Writer]:
         replace(preference_report.section(drinks), title="Tea or coffee?", lead=story),
         replace(goal_report.section(walks), title="Where are they going?", lead=campus),
     ]
+    fresh = [name for name in ("kitchen.yaml", "campus.yaml") if not (out / name).exists()]  # users edit them
     return {
         **drinks.files(),
         **csv_writers({"goals": walks.table()}),
-        **{name: partial(shutil.copyfile, EXAMPLES / name) for name in ("kitchen.yaml", "campus.yaml")},
+        **{name: partial(shutil.copyfile, EXAMPLES / name) for name in fresh},
         "report.html": lambda path: path.write_text(page("A tour of tom", sections), encoding="utf-8"),
     }

@@ -119,6 +119,16 @@ def test_an_observation_that_nothing_comes_near_is_a_misfit():
     assert not infer(noisy).searches["misfit"].item()
 
 
+def test_misfit_is_judged_against_the_simulators_own_noise():
+    with pytest.warns(tom.MisfitWarning):
+        infer(noisy, {"a": (-10, 10)}, 11.0)
+
+    def many_summaries(parameters, context, seed):
+        return np.random.default_rng(seed).normal(parameters["a"], 1, 50)
+
+    assert not infer(many_summaries, {"a": (0, 1)}, many_summaries({"a": 0.5}, None, 1)).searches["misfit"].item()
+
+
 def one_in_ten(seed):
     return zlib.crc32(str(seed).encode()) % 10 == 0
 
@@ -215,14 +225,69 @@ def test_a_killed_run_resumes_without_repeating_a_simulation(tmp_path):
     assert resumed == run("never", "fresh.db").stdout != ""
 
 
-def test_a_changed_simulator_does_not_get_the_old_results(tmp_path):
-    def shifted(shift):
-        return lambda parameters, context, seed: noisy(parameters, shift, seed)
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def make(s):\n    return lambda p, *_: p['a'] + s\nsimulator = make(SHIFT)",
+        "config = {'shift': [SHIFT]}\nsimulator = lambda p, *_: p['a'] + config['shift'][0]",
+        "def simulator(p, *_, shift=SHIFT):\n    return p['a'] + shift",
+        "s = np.float32(SHIFT)\nsimulator = lambda p, *_: sum(v + s for v in p.values())",
+        "def helper():\n    return SHIFT\nsimulator = lambda p, *_: p['a'] + helper()",
+        "class Model:\n s = SHIFT\n def run(self, p, *_):\n return p['a'] + self.s\nsimulator = Model().run",
+    ],
+    ids=["closure", "dict", "keyword", "generator", "helper", "method"],
+)
+def test_a_changed_simulator_does_not_get_the_old_results(tmp_path, source):
+    for shift in (0.0, 0.3):
+        exec(source.replace("SHIFT", str(shift)), script := {"__name__": "script", "np": np})
+        posterior = infer(script["simulator"], {"a": (0, 1)}, 0.6, method=tom.Bolfi(20), store=tmp_path / "runs.db")
+        assert means(posterior) == pytest.approx([0.6 - shift], abs=0.03)
 
-    for shift in (0.0, 0.1):
-        assert means(infer(shifted(shift), store=tmp_path / "runs.db")) == pytest.approx(
-            np.subtract(SEEN, shift), abs=0.03
-        )
+
+@pytest.mark.filterwarnings("ignore")
+def test_calls_that_timed_out_run_again_when_given_longer(tmp_path):
+    def slow(parameters, context, seed):
+        time.sleep(0.4 * (parameters["a"] > 0.8))
+        return noisy(parameters, context, seed)
+
+    options = {"method": tom.Bolfi(12), "store": tmp_path / "runs.db"}
+    failed = [infer(slow, {"a": (0, 1)}, 0.2, timeout=t, **options).searches["failed"].item() for t in (0.1, 9, 0.1)]
+    assert failed[0] > 0 == failed[1] == failed[2]
+
+
+@pytest.mark.filterwarnings("ignore::tom.ImprecisionWarning")
+@pytest.mark.parametrize(("repeats", "sds"), [(1, 1.5), (64, 0.5)])
+def test_a_parameter_that_sets_the_noise_is_not_pulled_toward_zero(repeats, sds):
+    def simulator(parameters, context, seed):
+        return np.random.default_rng(seed).normal(0, parameters["sd"])
+
+    box = tom.BlackBox(simulator, {"sd": (0.1, 5)}, "euclidean", batched=True, method=tom.Bolfi(repeats=repeats))
+    exact = box.posterior
+    for seen in (1.9, -3.1, 0.4, 2.2, -1.2):
+        box.update(seen)
+        exact = exact.update(lambda v, seen=seen: -((seen / v["sd"]) ** 2) / 2 - v["sd"].log())
+    assert means(box.posterior) == pytest.approx(means(exact), abs=sds * exact.summary()["sd"].item())
+
+
+def test_yes_or_no_outcomes_give_the_beta_posterior():
+    box = tom.BlackBox(lambda p, _, seed: np.random.default_rng(seed).random() < p["p"], {"p": (0, 1)}, "euclidean")
+    for seen in [True] * 8 + [False] * 2:
+        box.update(seen)
+    assert box.posterior.summary().loc["p", ["mean", "sd"]].tolist() == pytest.approx([0.75, 0.12], abs=0.05)
+
+
+def test_calls_may_return_different_numbers_of_rollouts():
+    def uninformative(parameters, context, seed):
+        return tom.Rollouts(np.random.default_rng(seed).integers(3, size=int(50 + 400 * parameters["a"])))
+
+    posterior = infer(uninformative, {"a": (0, 1)}, 1)
+    assert means(posterior) == pytest.approx([0.5], abs=0.03)
+    assert posterior.searches["failed"].item() == 0
+
+
+def test_too_few_simulations_are_warned_of():
+    with pytest.warns(tom.ImprecisionWarning, match="may be off by"):
+        infer(noisy, dict.fromkeys("ab", (-50, 50)), method=tom.Abc(points=300))
 
 
 def test_another_file_is_not_taken_for_a_store(tmp_path):

@@ -94,6 +94,12 @@ def test_bad_input_gives_a_message_and_no_output(tmp_path, command, path, agent)
     assert old.read_text() == "precious"
 
 
+def test_the_table_is_never_written_over_the_study(walks, tmp_path):
+    walks.save(file := tmp_path / "study.json")
+    assert "would overwrite an input" in run("goals", file, "--csv", file, fails=True).stderr
+    assert len(tom.load_study(file)) == len(walks)
+
+
 def test_no_file_is_replaced_unless_all_can_be(cases, tmp_path):
     (tmp_path / "goals.csv").write_text("precious")
     (tmp_path / "report.html").mkdir()
@@ -120,7 +126,9 @@ def test_names_stay_text_in_reports_and_spreadsheets(tmp_path, command, name):
 
 
 def test_the_demo_tells_of_a_reversal(tmp_path):
+    (tmp_path / "campus.yaml").write_text("edited")
     run("demo", "--out", tmp_path)
+    assert (tmp_path / "campus.yaml").read_text() == "edited"
     tea = pd.read_csv(tmp_path / "preferences.csv").query("goal == 'tea'")["p_best"].tolist()
     assert 0.5 < tea[0] < tea[1] < 0.9
     assert tea[2] < 0.1

@@ -173,6 +173,13 @@ def test_beta_is_learned_over_an_individuals_trials():
     assert observer.beta == pytest.approx(chained["beta_mean"][0])
 
 
+def test_the_interval_of_beta_stays_open_however_much_data_there_is():
+    world, start = tom.random_world(8, "AB", seed=1)
+    paths = tom.simulate(world, start, goal="A", agent=tom.Boltzmann(0.8), n=1500)
+    last = tom.infer_goals(study_of(world, *paths, agent="one"), beta="infer").summary().iloc[-1]
+    assert last["beta_low"] < 0.8 < last["beta_high"]
+
+
 def test_arviz_draws_follow_the_beliefs(walks):
     result = tom.infer_goals(walks.select(["t1", "t3"]), beta=0.3)
     draws = result.to_arviz(20_000).posterior["goal"].sel(trial="t3").to_numpy().ravel()

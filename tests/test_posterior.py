@@ -73,6 +73,11 @@ def test_contradictions_and_nan_are_errors():
         low.update(lambda v: (v["a"] - 0.5).log())
 
 
+def test_evidence_beyond_the_reach_of_the_prior_is_an_error():
+    with pytest.raises(ValueError, match="far tail"):
+        tom.Posterior({"a": tom.Normal(0, 1)}).update(normal("a", 10, 0.1))
+
+
 def test_log_prob_is_minus_infinity_outside_the_support_only():
     posterior = tom.Posterior({"a": (0, 2), "b": tom.LogUniform(1, math.e), "c": tom.LogNormal(0, 1)})
     density = posterior.log_prob({"a": [0, 2, 2.1, 1, 1, 1], "b": [1, 1, 1, -1, 3, 1], "c": [1, 1, 1, 1, 1, -1]})

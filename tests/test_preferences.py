@@ -227,6 +227,7 @@ def test_stored_simulations_are_not_run_again(reversal, tmp_path, monkeypatch):
     [
         ({"method": "bolfy"}, "did you mean 'bolfi'"),
         ({"method": "exact", "agent": "q-learning"}, "no likelihood"),
+        ({"reward_range": (0, 1e5)}, "at most 10,000"),
         ({"reward_range": (5, 5)}, "the reward range"),
         ({"prior": {"Red": (0, 1)}}, "did you mean 'red'"),
         ({"prior": {"robot9": tom.Posterior({"red": (0, 1)})}}, "none of its agents"),
@@ -236,3 +237,15 @@ def test_stored_simulations_are_not_run_again(reversal, tmp_path, monkeypatch):
 def test_bad_options_are_refused(reversal, options, message):
     with pytest.raises(tom.InputError, match=message):
         tom.infer_preferences(reversal, **options)
+
+
+def test_goals_that_share_a_cell_pay_once():
+    world, agent, rewards = corridor(5, a=0, b=0, c=4), tom.MaxEnt(2, 0), dict.fromkeys("abc", 5.0)
+    assert likelihood(world, along(2, 3), agent, rewards) == pytest.approx(
+        reward_likelihood(world, along(2, 3), agent, rewards)
+    )
+
+
+def test_names_that_differ_only_in_case_are_pointed_out():
+    with pytest.warns(UserWarning, match="'Tea' and 'tea' differ only in case"):
+        tom.infer_preferences(study_of(corridor(5, tea=0, Tea=4), along(2, 1)))

@@ -105,6 +105,12 @@ def test_the_likelihood_free_model_runs_its_simulator_forward(reversal):
         assert [model.to_study(one).trials["t8_5"].path[-1] for one in paths] == [goals[goal]] * 2
 
 
+def test_surrogates_refuse_an_agent_that_they_would_ignore(reversal):
+    model = tom.infer_preferences(reversal.select(["t8_5"]), method="bolfi").model()
+    with pytest.raises(tom.InputError, match="learned for one agent model"):
+        model(agent=tom.Boltzmann(beta=9.0))
+
+
 def test_a_user_can_extend_a_model():
     goals = tom.GoalModel(study_of(corridor(5, a=0, b=4), along(2)))
 

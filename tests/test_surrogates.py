@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tom.inference.likelihood_free import gaussian_process
 from tom.inference.likelihood_free.distances import edit, jaccard, jaccard_of_rows
-from tom.inference.likelihood_free.thresholds import choose_threshold
+from tom.inference.likelihood_free.thresholds import consistent_thresholds
 
 paths = st.lists(st.integers(0, 9), min_size=1, max_size=8)
 
@@ -45,5 +45,5 @@ def test_the_threshold_loosens_only_while_it_tells_the_same_story():
     generator = np.random.default_rng(0)
     right = generator.choice([0.0, 0.2, 0.9], (50, 256), p=[0.05, 0.45, 0.5])
     far, near_miss = (generator.choice([0.2, 0.9], (50, 256), p=[share, 1 - share]) for share in (0, 0.5))
-    assert choose_threshold(torch.tensor(np.vstack([right, far])))[0] == 0.2
-    assert choose_threshold(torch.tensor(np.vstack([right, near_miss])))[0] == 0.0
+    assert consistent_thresholds(torch.tensor(np.vstack([right, far])))[0] == 0.2
+    assert consistent_thresholds(torch.tensor(np.vstack([right, near_miss])))[0] == 0.0

@@ -11,6 +11,7 @@ from .data.worlds import World as World
 from .errors import InputError as InputError
 from .inference.likelihood_free.black_box import BlackBox as BlackBox
 from .inference.likelihood_free.calls import Rollouts as Rollouts
+from .inference.likelihood_free.factors import ImprecisionWarning as ImprecisionWarning
 from .inference.likelihood_free.factors import MisfitWarning as MisfitWarning
 from .inference.likelihood_free.methods import Abc as Abc
 from .inference.likelihood_free.methods import Bolfi as Bolfi

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from tom.data.study import Study, load_study
 from tom.errors import InputError, unknown
 from tom.inference.likelihood_free.distances import Distance, pick_distance
+from tom.inference.likelihood_free.identity import identity
 from tom.inference.likelihood_free.ledger import Ledger
 from tom.inference.likelihood_free.methods import METHODS, Method, pick_method
 from tom.inference.priors import Uniform
@@ -57,7 +59,7 @@ def infer_preferences(
     beta: float | None = None,
     lapse: float | None = None,
     reward_range: tuple[float, float] = (0.0, 20.0),
-    prior: RewardPrior = None,
+    prior: RewardPrior | str | Path = None,
     distance: str | Distance = "jaccard",
     store: str | Path | None = None,
     workers: Workers = None,
@@ -73,7 +75,7 @@ def infer_preferences(
         agent, beta, lapse: as for `infer_goals`; the agent may also be "q-learning".
         reward_range: the uniform prior of each reward, in units of the cost of a step.
         prior: priors for some goals by name, an earlier `Posterior` for every agent, or one for each agent by
-            name (such as an earlier result).
+            name (such as an earlier result); or a file that holds one of those two.
         distance: for likelihood-free methods: "jaccard", "edit", or a function of two lists of cells.
         store: a file that keeps finished simulations, so that a run that was stopped resumes.
         workers: a number of local processes, a Dask scheduler's address, or an executor.
@@ -81,11 +83,21 @@ def infer_preferences(
     """
     study, device, model = _study(study), pick_device(device), make_agent(agent, beta=beta, lapse=lapse)
     updater = Updater(_likelihood_free(method, model), pick_distance(distance), seed)
+    if store is not None:
+        updater = replace(updater, code=(identity(model), identity(updater.distance), repr(updater.method)))
     evidence = episodes(study, model, device)
+    if not (isinstance(reward_range, tuple | list) and len(reward_range) == 2):
+        raise InputError(f"the reward range is (low, high), not {reward_range!r}")
     try:
         default = Uniform(*reward_range)
-    except (TypeError, ValueError) as error:
+    except ValueError as error:
         raise InputError(f"the reward range: {error}") from None
+    if isinstance(prior, str | Path):
+        from tom.results.loading import load_prior
+
+        prior = load_prior(prior, agent=model, device=device)
+    if updater.method is not None:
+        updater.method.check_size(max((study.worlds[trial.world].goals for trial in study), key=len))
     beliefs = first_beliefs(study, prior, default, seed, device)
     with (
         closing(Ledger(store)) as ledger,

@@ -9,8 +9,8 @@ from tom.api import infer_preferences
 from tom.data.study import Study
 from tom.data.trials import Trial
 from tom.data.worlds import World
+from tom.errors import InputError
 from tom.inference import calibration
-from tom.inference.likelihood_free.factors import MisfitWarning
 from tom.inference.likelihood_free.methods import Method, derive_seed
 from tom.inference.posterior import Posterior
 from tom.inference.priors import Prior, PriorLike
@@ -35,7 +35,8 @@ def calibrate(
     It may instead return a dict of posteriors (or of lists of them, along a chain) by method. Any method named
     "exact" is the reference for the others' errors.
     """
-    return Calibration(calibration.run(Prior(prior), experiment, runs, seed, workers, progress))
+    table = calibration.run(prior := Prior(prior), experiment, runs, seed, workers, progress)
+    return Calibration(table, {"Prior": "; ".join(f"{name}: {prior[name]}" for name in prior), "Seed": str(seed)})
 
 
 def calibrate_preferences(
@@ -47,8 +48,8 @@ def calibrate_preferences(
     lapse: float | None = None,
     reward_range: tuple[float, float] = (0.0, 20.0),
     runs: int = 200,
-    goals: int = 2,
-    trials: int = 5,
+    goals: int | None = None,
+    trials: int | None = None,
     seed: int = 0,
     workers: Workers = None,
     device: Device = "auto",
@@ -56,9 +57,12 @@ def calibrate_preferences(
 ) -> Calibration:
     """Calibrate preference inference on simulated robots, by default for the exact method and BOLFI.
 
-    Each robot walks in `trials` new random 10x10 worlds with `goals` goals; or, given a `design`, from the starts
-    of one of that study's agents, picked at random.
+    Each robot walks in `trials` (5) new random 10x10 worlds with `goals` (2) goals; or, given a `design`, from the
+    starts of one of that study's agents, picked at random.
     """
+    if design is not None and (goals, trials) != (None, None):
+        raise InputError("a design has its own goals and trials, so those cannot be set")
+    goals, trials = 2 if goals is None else goals, 5 if trials is None else trials
     check_range("goals", goals, 1, 25)
     check_range("trials", trials, 1, 10_000)
     model = make_agent(agent, beta=beta, lapse=lapse)
@@ -68,7 +72,10 @@ def calibrate_preferences(
     methods = [methods] if isinstance(methods, str | Method) else list(methods)
     methods = methods or (["bolfi"] if isinstance(model, Learner) else ["exact", "bolfi"])
     robots = _Robots(design, trials, model, methods, reward_range, device)
-    return calibrate(dict.fromkeys(names, reward_range), robots, runs, seed=seed, workers=workers, progress=progress)
+    result = calibrate(dict.fromkeys(names, reward_range), robots, runs, seed=seed, workers=workers, progress=progress)
+    worlds = f"Those of {design.name}" if design else f"{trials} random 10x10 worlds for each simulated robot"
+    result.settings |= {"Agent model": str(model), "Worlds": worlds}
+    return result
 
 
 def simulated_robot(
@@ -105,7 +112,9 @@ class _Robots:
             layouts = [(self.design.worlds[trial.world], trial.path[0]) for trial in chain]
         study, chains = simulated_robot(truth, layouts, self.agent, seed, self.device), {}
         for method in self.methods:
-            with warnings.catch_warnings(action="ignore", category=MisfitWarning):  # here the model is true
+            with warnings.catch_warnings(
+                action="ignore", category=UserWarning
+            ):  # calibration measures what they guess at
                 result = infer_preferences(
                     study,
                     method=method,

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, as_completed
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -19,13 +20,15 @@ from ..progress import progress_bar
 from ..workers import Inline, Workers, executor_for, killed_its_workers
 from .calls import Job, stacked
 from .distances import Distance, edit, jaccard, pick_distance
-from .factors import MisfitWarning
-from .ledger import Ledger, Outcome, Page, call_name, identity
+from .factors import Search, warn_of_imprecision, warn_of_misfit
+from .identity import identity
+from .ledger import Ledger, Outcome, Page, call_name
 from .methods import Method, derive_seed, pick_method
 
 FIRST_TIMEOUT, LEAST_TIMEOUT, PATIENCE = 600.0, 30.0, 20
 """By default a call may take `PATIENCE` times as long as the slowest that has finished, within these seconds."""
 
+TWINS = 4  # pairs of extra calls that confirm a misfit
 HOPELESS_AFTER = 30  # calls, if every one of them has failed
 
 
@@ -83,10 +86,12 @@ class BlackBox:
     def update(self, observed: Any, context: Any = None, *, name: str | None = None) -> Posterior:
         """Add one observation, made in `context`, and return the new `posterior`."""
         name, prior = self.posterior.name_for(name), self.posterior.prior
+        self.method.check_size(prior)
         points, failures = self.method.n_points(prior), list[dict[str, Any]]()
         with progress_bar(None, name, points * (self.method.repeats or 1), self.progress) as bar:
             measure = _Measure(self, observed, context, bar.update, failures)
             factor = self.method.factor(measure, self.posterior, prior, derive_seed(self.seed, name))
+            factor = replace(factor, search=replace(factor.search, misfit=measure.misfit(factor.search)))
         self.posterior = self.posterior.update(factor, name)
 
         where = getattr(factor, "survival", None) is not None
@@ -97,8 +102,10 @@ class BlackBox:
         self._failures += [{"observation": name, **failure, "treatment": treatment} for failure in failures]
         if failures:
             warnings.warn(f"{len(failures)} simulations for observation {name!r} failed; see .failures", stacklevel=2)
-        if factor.search.misfit:
-            warnings.warn(MisfitWarning.about(name, factor.search), stacklevel=2)
+        warn_of_misfit(name, factor.search)
+        # The check takes time for each observation so far, so a long chain gets it ever less often.
+        if (seen := len(self.posterior.observations)) <= 10 or seen % (seen // 5) == 0:
+            warn_of_imprecision(self.posterior, f"the posterior after observation {name!r}", ranked=False)
         return self.posterior
 
     @property
@@ -118,8 +125,12 @@ class BlackBox:
 
     def run(self, jobs: dict[str, Job], page: Page) -> Iterator[tuple[str, Outcome]]:
         """Each job's outcome as it arrives, from the store if it is there."""
-        yield from [(call, page[call]) for call in jobs if call in page]
-        waiting = {call: job for call, job in jobs.items() if call not in page}
+        # A call that timed out gets another chance if it is now allowed longer.
+        stored = {
+            call: page[call] for call in jobs if call in page and page[call].limit >= (self.timeout or LEAST_TIMEOUT)
+        }
+        yield from stored.items()
+        waiting = {call: job for call, job in jobs.items() if call not in stored}
         if not waiting:
             return
         self._executor = self._executor or self._resources.enter_context(executor_for(self._workers))
@@ -155,7 +166,8 @@ class _Measure:
         self.box, self.advance, self.failures = box, advance, failures
         self.job = partial(Job, box.simulator, box.distance, observed, context, bool(box.batched))
         self.page = box.page(observed, context)
-        self.width = 0  # the most runs that one call has returned; 0 until one succeeds
+        self.works = False
+        self.results: list[tuple[Job, Outcome]] = []
         self.unproven: dict[str, Outcome] = {}
 
     def __call__(self, values: dict[str, Tensor], seed: int) -> Tensor:
@@ -172,21 +184,35 @@ class _Measure:
             outcomes[call] = outcome
             self._keep(call, outcome)
             self.advance(len(jobs[call]))
-        if not self.width and len(like) > 1:
+        if not self.works and len(like) > 1:
             self._give_up()
         for call, job in jobs.items():
-            for row in np.flatnonzero(np.isnan(outcomes[call].distances).any(1)) if outcomes[call].failure else ():
+            self.results.append((job, outcomes[call]))
+            for row in np.flatnonzero(np.isinf(outcomes[call].distances).any(1)):
                 parameters = {name: float(column[row]) for name, column in job.values.items()}
                 self.failures.append({"parameters": parameters, "seed": job.seed, "reason": outcomes[call].failure})
-        table = stacked([outcomes[call].distances for call in jobs], self.width)
+        table = stacked([outcomes[call].distances for call in jobs])
         return torch.as_tensor(table.reshape(len(like), -1), device=like.device)
+
+    def misfit(self, search: Search) -> bool:
+        """If the nearest run is hardly nearer than many others, see whether runs differ that much among themselves."""
+        distances = np.concatenate([outcome.distances.ravel() for _, outcome in self.results])
+        if search.closest <= 0.6 * np.quantile(distances[np.isfinite(distances)], 0.1):
+            return False
+        job, row = next((j, r) for j, o in self.results for r in np.nonzero(o.distances == search.closest)[0])
+        values = {name: column[row : row + 1] for name, column in job.values.items()}
+        twins = (self.job(values, derive_seed(job.seed, "twins", n)).against_itself() for n in range(TWINS))
+        apart = [0.0]
+        for call, outcome in self.box.run({call_name(values, twin.seed): twin for twin in twins}, self.page):
+            self._keep(call, outcome)
+            apart += outcome.distances[np.isfinite(outcome.distances)].tolist()
+        return search.closest > 2 * max(apart) if max(apart) else search.misfit
 
     def _keep(self, call: str, outcome: Outcome) -> None:
         """Failures are stored only once something has worked: until then the fault may be a bug, soon mended."""
         self.unproven[call] = outcome
-        if not np.isnan(outcome.distances).all():
-            self.width = max(self.width, outcome.distances.shape[1])
-        if self.width:
+        self.works = self.works or bool(np.isfinite(outcome.distances).any())
+        if self.works:
             while self.unproven:
                 self.page.keep(*self.unproven.popitem())
         elif len(self.unproven) >= HOPELESS_AFTER * (self.box.method.repeats or 1):

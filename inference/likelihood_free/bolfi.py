@@ -6,8 +6,9 @@ from torch import Tensor
 from ..posterior import Posterior
 from ..priors import Prior
 from ..smc import resample, temper
-from .factors import Measure, joined
-from .surrogates import Surrogate, fit_surrogate
+from .factors import Measure, believed, joined, next_seed
+from .fitting import fit_surrogate
+from .surrogates import Surrogate
 
 CANDIDATES = 256
 FROM_PRIOR = 0.3
@@ -20,31 +21,30 @@ def search(measure: Measure, belief: Posterior, prior: Prior, points: int, batch
     `belief` is the posterior so far, and `prior` covers those of its parameters that the simulator uses.
     """
     generator = torch.Generator(belief.device).manual_seed(seed)
-    rows = [list(belief.prior).index(name) for name in prior]
-
-    def next_seed() -> int:
-        return int(torch.randint(2**31, (), generator=generator, device=belief.device))
-
-    def believed(n: int) -> Tensor:
-        return belief.particles.points.unit[:, resample(belief.particles.weights, n, generator)][rows].T
 
     def simulate(places: Tensor) -> Tensor:
-        return measure(prior.from_unit(places.T), next_seed())
+        return measure(prior.from_unit(places.T), next_seed(generator))
 
     first = min(max(2 * batch, 10), points)
     informed = first // 2 if belief.observations else 0
-    places = torch.cat([prior.sobol(first - informed, next_seed(), belief.device).T, believed(first)[:informed]])
+    places = torch.cat(
+        [
+            prior.sobol(first - informed, next_seed(generator), belief.device).T,
+            believed(belief, prior, first, generator)[:informed],
+        ]
+    )
     distances, surrogate = simulate(places), None
     while len(places) < points:
         surrogate = fit_surrogate(prior, places, distances, surrogate, iterations=15)
-        pools = (prior.sobol(1024, next_seed(), belief.device).T, believed(1024) if belief.observations else None)
+        anywhere = prior.sobol(1024, next_seed(generator), belief.device).T
+        likely = believed(belief, prior, 1024, generator) if belief.observations else None
         size = min(batch, points - len(places))
-        chosen = _most_informative(surrogate, _candidates(surrogate, *pools, generator), size)
+        chosen = _most_informative(surrogate, _candidates(surrogate, anywhere, likely, generator), size)
         places, distances = torch.cat([places, chosen]), joined([distances, simulate(chosen)])
     return fit_surrogate(prior, places, distances, surrogate, iterations=30)
 
 
-def _candidates(surrogate: Surrogate, anywhere: Tensor, believed: Tensor | None, generator: torch.Generator) -> Tensor:
+def _candidates(surrogate: Surrogate, anywhere: Tensor, likely: Tensor | None, generator: torch.Generator) -> Tensor:
     """Places where the posterior may have mass. The square root of the likelihood takes in its flanks too."""
 
     def promise(unit: Tensor) -> Tensor:
@@ -52,9 +52,9 @@ def _candidates(surrogate: Surrogate, anywhere: Tensor, believed: Tensor | None,
 
     unit, log_weights = temper(promise, anywhere.T, promise(anywhere.T), CANDIDATES // 2, generator, most_steps=5)
     candidates = unit.T[resample(log_weights.softmax(0), CANDIDATES, generator)]
-    if believed is not None:
+    if likely is not None:
         n = int(CANDIDATES * (1 - FROM_PRIOR))
-        candidates[:n] = believed[resample(promise(believed.T).softmax(0), n, generator)]
+        candidates[:n] = likely[resample(promise(likely.T).softmax(0), n, generator)]
     return candidates
 
 

@@ -35,8 +35,8 @@ class Job:
     def __len__(self) -> int:
         return len(next(iter(self.values.values())))
 
-    def failed(self, reason: str) -> Outcome:
-        return Outcome(np.full((len(self), 1), math.nan), reason)
+    def failed(self, reason: str, limit: float = math.inf) -> Outcome:
+        return Outcome(np.full((len(self), 1), math.inf), reason, limit)
 
     def run(self, timeout: float) -> tuple[Outcome, float]:
         """The outcome, and how many seconds the call took if it finished."""
@@ -47,23 +47,38 @@ class Job:
         except (Exception, SystemExit) as error:
             if len(self) > 1 and not isinstance(error, Hung):
                 return self._in_halves(timeout), 0.0
-            return self.failed(f"{type(error).__name__}: {error}"[:300]), 0.0
+            return self.failed(
+                f"{type(error).__name__}: {error}"[:300], timeout if isinstance(error, Hung) else math.inf
+            ), 0.0
         seconds = time.perf_counter() - began
 
         outputs = result if self.batched else [result]
         if not hasattr(outputs, "__len__") or len(outputs) != len(self):
             raise ValueError(f"a batched simulator must return one result for each of its {len(self)} rows")
-        measured = [[self._measure(run) for run in (o if isinstance(o, Rollouts) else [o])] for o in outputs]
+        measured = [[self._measure(run) for run in _runs(o)] for o in outputs]
         reason = next((reason for row in measured for _, reason in row if reason), "")
         return Outcome(stacked([np.array([[d for d, _ in row]]) for row in measured]), reason), seconds
 
+    def against_itself(self) -> "Job":
+        """A job whose distance is that between two runs at the same parameters."""
+
+        def twice(parameters: dict[str, Any], context: Any, seed: int) -> tuple:
+            results = (self.simulator(parameters, context, one) for one in (seed, derive_seed(seed)))
+            return tuple(_runs(result[0] if self.batched else result)[0] for result in results)
+
+        def rows(parameters: dict[str, float], context: Any, seed: int) -> tuple:
+            return twice({name: np.array([value]) for name, value in parameters.items()}, context, seed)
+
+        simulator = rows if self.batched else twice
+        return replace(self, simulator=simulator, distance=lambda pair, _: self.distance(*pair), batched=False)
+
     def _measure(self, output: Any) -> tuple[float, str]:
         if output is None or (isinstance(output, float) and math.isnan(output)):
-            return math.nan, f"the simulator returned {output}"
+            return math.inf, f"the simulator returned {output}"
         try:
             return checked(self.distance(output, self.observed)), ""
         except Exception as error:
-            return math.nan, f"no distance for {output!r:.80}: {type(error).__name__}: {error}"[:300]
+            return math.inf, f"no distance for {output!r:.80}: {type(error).__name__}: {error}"[:300]
 
     def _in_halves(self, timeout: float) -> Outcome:
         """One bad row should not cost the whole batch."""
@@ -74,9 +89,13 @@ class Job:
         return Outcome(stacked([o.distances for o in outcomes]), outcomes[0].failure or outcomes[1].failure)
 
 
-def stacked(blocks: list[np.ndarray], width: int = 1) -> np.ndarray:
+def _runs(output: Any) -> list:
+    return (output or [None]) if isinstance(output, Rollouts) else [output]
+
+
+def stacked(blocks: list[np.ndarray]) -> np.ndarray:
     """Blocks of rows one under the other, the narrow ones padded with NaN."""
-    table = np.full((sum(map(len, blocks)), max(width, *(block.shape[1] for block in blocks))), math.nan)
+    table = np.full((sum(map(len, blocks)), max(block.shape[1] for block in blocks)), math.nan)
     row = 0
     for block in blocks:
         table[row : row + len(block), : block.shape[1]] = block

@@ -48,9 +48,9 @@ def to_model(measure: Measure, prior: Prior, device: torch.device, seen: list[Te
         tensors = (torch.tensor(value, dtype=torch.float64, device=device).reshape(batch_size) for value in values)
         distances = measure(dict(zip(prior, tensors, strict=True)), int(random_state.randint(2**31)))
         seen.append(distances)
-        mean = distances.nanmean(1)
+        mean = distances.masked_fill(distances.isinf(), math.nan).nanmean(1)
         if mean.isnan().any():  # ELFI cannot leave a point out, so a failure counts as the worst result yet
-            mean = mean.nan_to_num(float(joined(seen).nan_to_num().max()) or 1.0)
+            mean = mean.nan_to_num(float(joined(seen).nan_to_num(0, 0).max()) or 1.0)
         return mean.cpu().numpy()
 
     model = elfi.ElfiModel()

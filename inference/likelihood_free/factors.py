@@ -1,6 +1,7 @@
 """What all simulation-based likelihood factors share: their record, their storage, and their own error."""
 
 import dataclasses
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -16,14 +17,24 @@ from ..smc import resample
 
 Measure = Callable[[dict[str, Tensor], int], Tensor]
 """From named parameter values `[n]` and a seed to the distances `[n, repeats]` of their simulations from the
-observation. NaN marks a simulation that failed."""
+observation. Infinity marks a run that failed, and NaN pads the rows of points with fewer runs."""
 
 VARIANTS = 64
-ERROR_POINTS = 768
+ERROR_POINTS = 400
+
+
+def next_seed(generator: torch.Generator) -> int:
+    return int(torch.randint(2**31, (), generator=generator, device=generator.device))
+
+
+def believed(belief: Posterior, prior: Prior, n: int, generator: torch.Generator) -> Tensor:
+    """`[n, parameters]`: draws from `belief` of the parameters in `prior`, in the unit cube."""
+    rows = [list(belief.prior).index(name) for name in prior]
+    return belief.particles.points.unit[:, resample(belief.particles.weights, n, generator)][rows].T
 
 
 def joined(batches: list[Tensor]) -> Tensor:
-    """Distances from several batches as one table. A batch with fewer repeats is padded as if they had failed."""
+    """Distances from several batches as one table."""
     width = max(batch.shape[1] for batch in batches)
     return torch.cat([torch.nn.functional.pad(b, (0, width - b.shape[1]), value=torch.nan) for b in batches])
 
@@ -41,22 +52,19 @@ class Search:
 
     @classmethod
     def of(cls, distances: Tensor, threshold: float) -> "Search":
-        finished = distances[~distances.isnan()]
+        finished, failed = distances[distances.isfinite()], int(distances.isinf().sum())
         closest, furthest = map(float, finished.aminmax())
         # Distances have no common unit, but if the best is more than half as far as the worst, none came near.
         misfit = closest > furthest / 2
-        return cls(len(distances), distances.numel(), distances.numel() - len(finished), threshold, closest, misfit)
+        return cls(len(distances), len(finished) + failed, failed, threshold, closest, misfit)
 
 
 class MisfitWarning(UserWarning):
     """The simulator does not seem able to produce an observation."""
 
-    @classmethod
-    def about(cls, name: str, search: Search) -> Self:
-        return cls(
-            f"observation {name!r} is a misfit: no simulation came nearer than {search.closest:.3g}. Check the "
-            "model and the prior before trusting the posterior"
-        )
+
+class ImprecisionWarning(UserWarning):
+    """There were too few simulations for the posterior to be relied on."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +72,7 @@ class SimulatedFactor(ABC):
     """A log likelihood, up to a constant, learned from simulations. Points are `[n, parameters]` in the unit cube."""
 
     kind: ClassVar[str]
+    approximate: ClassVar[bool] = True
     prior: Prior
     search: Search
 
@@ -144,3 +153,21 @@ def searches(posterior: Posterior) -> pd.DataFrame:
     rows = [dataclasses.asdict(o.factor.search) for o in simulated]  # type: ignore[attr-defined]
     names = pd.Index([observation.name for observation in simulated], name="observation")
     return pd.DataFrame(rows, index=names, columns=[field.name for field in dataclasses.fields(Search)])
+
+
+def warn_of_misfit(name: str, search: Search) -> None:
+    if search.misfit:
+        advice = "Check the model, the prior and the distance before trusting the posterior"
+        message = f"observation {name!r} is a misfit: no simulation came nearer than {search.closest:.3g}. {advice}"
+        warnings.warn(message, MisfitWarning, stacklevel=3)
+
+
+def warn_of_imprecision(posterior: Posterior, subject: str, *, ranked: bool) -> None:
+    """`ranked` says that the parameters are comparable, so that `p_best` matters too."""
+    errors = simulation_error(posterior).fillna(0)
+    in_sds = (errors[["mean_error", "mean_sensitivity"]].max(axis=1) / posterior.summary()["sd"]).max()
+    in_chance = errors[["p_best_error", "p_best_sensitivity"]].max(axis=None) if ranked else 0
+    if in_sds > 0.75 or in_chance > 0.2:
+        size = f"{in_sds:.1f} posterior sds in a mean" if in_sds > 0.75 else f"{in_chance:.2f} in p_best"
+        advice = "Simulate more points, or more runs at each, or narrow the prior"
+        warnings.warn(f"{subject} may be off by {size}. {advice}", ImprecisionWarning, stacklevel=3)

@@ -17,6 +17,22 @@ METRIC_SCALE = 8.0
 """The prior sd of the metric's entries, which are inverse lengths in the unit cube."""
 
 
+def matern(a: Tensor, b: Tensor) -> Tensor:
+    """The Matern 3/2 correlation of each row of `a` with each row of `b`, at length 1."""
+    squared = torch.addmm(a.square().sum(1, keepdim=True) + b.square().sum(1), a, b.T, alpha=-2)
+    reach = (3 * squared).clamp(min=1e-24).sqrt()
+    return (1 + reach) * (-reach).exp()
+
+
+def draws(covariance: Tensor, n: int, generator: torch.Generator) -> Tensor:
+    """`[n, points]` from a normal distribution with mean zero."""
+    root, failed = torch.linalg.cholesky_ex(covariance + torch.diag(1e-6 * covariance.diag()))
+    if failed:  # rounding leaves a covariance that is nearly zero slightly negative
+        variances, axes = torch.linalg.eigh(covariance)
+        root = axes * variances.clamp(min=0).sqrt()
+    return covariance.new_empty(n, len(covariance)).normal_(generator=generator) @ root.T
+
+
 @dataclass(frozen=True)
 class Hyperparameters:
     metric: list[list[float]]  # inputs are multiplied by this before distances are taken
@@ -36,10 +52,7 @@ class GaussianProcess:
         return self.inputs.new_tensor(self.hyper.metric)
 
     def kernel(self, left: Tensor, right: Tensor) -> Tensor:
-        a, b = left @ self._metric, right @ self._metric
-        squared = torch.addmm(a.square().sum(1, keepdim=True) + b.square().sum(1), a, b.T, alpha=-2)
-        reach = (3 * squared).clamp(min=1e-24).sqrt()
-        return (1 + reach) * (math.log(self.hyper.signal) - reach).exp()
+        return self.hyper.signal * matern(left @ self._metric, right @ self._metric)
 
     @cached_property
     def _inverse(self) -> Tensor:
@@ -62,10 +75,7 @@ class GaussianProcess:
 
     def sample(self, points: Tensor, n: int, generator: torch.Generator) -> Tensor:
         """`[n, points]`: functions drawn from the posterior."""
-        covariance = self.covariance(points)
-        covariance.diagonal().add_(1e-8 * self.hyper.signal)
-        noise = points.new_empty(n, len(points)).normal_(generator=generator)
-        return self.mean(points) + noise @ torch.linalg.cholesky(covariance).T
+        return self.mean(points) + draws(self.covariance(points), n, generator)
 
     def covariance(self, points: Tensor) -> Tensor:
         cross = self.kernel(points, self.inputs)

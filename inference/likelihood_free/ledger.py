@@ -5,7 +5,7 @@ looking them up here first is all that resuming takes.
 """
 
 import functools
-import inspect
+import math
 import sqlite3
 import zlib
 from collections.abc import Callable, Mapping
@@ -22,8 +22,9 @@ APPLICATION = 0x746F6D73
 
 
 class Outcome(NamedTuple):
-    distances: np.ndarray  # [rows, runs]; NaN where the simulation failed
+    distances: np.ndarray  # [rows, runs]; infinite where a run failed
     failure: str = ""
+    limit: float = math.inf  # if it timed out, after how many seconds
 
 
 class Page(dict[str, Outcome]):
@@ -31,10 +32,10 @@ class Page(dict[str, Outcome]):
 
     write: Callable[[str, Outcome], None] | None = None
 
-    def keep(self, call: str, outcome: Outcome) -> Outcome:
-        if call not in self and self.write:
+    def keep(self, call: str, outcome: Outcome) -> None:
+        if self.write and (call not in self or self[call].limit < outcome.limit):
             self.write(call, outcome)
-        return self.setdefault(call, outcome)
+        self[call] = outcome
 
     def __reduce__(self) -> tuple:
         return Page, (dict(self),)
@@ -63,7 +64,8 @@ class Ledger:
             PRAGMA application_id = {APPLICATION}; PRAGMA user_version = {FORMAT};
             PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
             CREATE TABLE IF NOT EXISTS outcomes (
-                problem TEXT, call TEXT, runs INTEGER, distances BLOB, failure TEXT, PRIMARY KEY (problem, call)
+                problem TEXT, call TEXT, runs INTEGER, distances BLOB, failure TEXT, seconds REAL,
+                PRIMARY KEY (problem, call)
             )""")
         return database
 
@@ -73,15 +75,15 @@ class Ledger:
         if self.path is None:
             return page
         name = joblib.hash(problem)
-        query = "SELECT call, runs, distances, failure FROM outcomes WHERE problem = ?"
+        query = "SELECT call, runs, distances, failure, seconds FROM outcomes WHERE problem = ?"
         with closing(self._database.execute(query, (name,))) as rows:
-            for call, runs, packed, failure in rows:
-                page[call] = Outcome(np.frombuffer(zlib.decompress(packed), "<f8").reshape(-1, runs), failure)
+            for call, runs, packed, *rest in rows:
+                page[call] = Outcome(np.frombuffer(zlib.decompress(packed), "<f8").reshape(-1, runs), *rest)
 
         def write(call: str, outcome: Outcome) -> None:
             packed = zlib.compress(outcome.distances.astype("<f8").tobytes(), 1)
-            row = (name, call, outcome.distances.shape[1], packed, outcome.failure)
-            self._database.execute("INSERT OR IGNORE INTO outcomes VALUES (?, ?, ?, ?, ?)", row)
+            row = (name, call, outcome.distances.shape[1], packed, outcome.failure, outcome.limit)
+            self._database.execute("INSERT OR REPLACE INTO outcomes VALUES (?, ?, ?, ?, ?, ?)", row)
 
         page.write = write
         return page
@@ -95,27 +97,3 @@ def call_name(values: Mapping[str, Tensor | np.ndarray], seed: int) -> str:
     # Twelve digits, so that another machine's rounding in the last few still finds the same call.
     text = repr([(name, [f"{x:.12g}" for x in column.tolist()]) for name, column in values.items()])
     return f"{seed}-{zlib.crc32(text.encode()):08x}{zlib.adler32(text.encode()):08x}"
-
-
-def identity(thing: Callable) -> Any:
-    """What must not change for a function's old results to stand: its code, and the constants that it uses."""
-    if isinstance(thing, functools.partial):
-        return identity(thing.func), thing.args, thing.keywords
-    if inspect.ismethod(thing):
-        return identity(thing.__func__), _constants(getattr(thing.__self__, "__dict__", {}))
-    if inspect.isfunction(thing):
-        captured = inspect.getclosurevars(thing)
-        return (_code(thing.__code__), _constants({**captured.globals, **captured.nonlocals}), repr(thing.__defaults__))
-    if inspect.isfunction(type(thing).__call__):
-        return identity(thing.__call__)  # type: ignore[operator]
-    return getattr(thing, "__qualname__", type(thing).__qualname__)
-
-
-def _code(code: Any) -> Any:
-    constants = [_code(c) if inspect.iscode(c) else c for c in code.co_consts]
-    return (code.co_code, code.co_names, [sorted(map(repr, c)) if isinstance(c, frozenset) else c for c in constants])
-
-
-def _constants(names: Mapping[str, Any]) -> dict[str, Any]:
-    """Lists and other objects are left out: they may be logs or caches, which differ from run to run."""
-    return {name: value for name, value in names.items() if isinstance(value, int | float | str | np.ndarray)}

@@ -1,14 +1,16 @@
 """The likelihood-free methods and their settings."""
 
 import hashlib
+import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Sized
 from dataclasses import dataclass
 from typing import ClassVar
 
 from ..posterior import Posterior
 from ..priors import Prior
 from . import bolfi, rejection
-from .factors import Measure, SimulatedFactor
+from .factors import ImprecisionWarning, Measure, SimulatedFactor
 
 MAX_REPEATS = 100_000
 
@@ -28,6 +30,7 @@ class Method(ABC):
     name: ClassVar[str]
     max_points: ClassVar[int] = 2000  # a Gaussian process takes time in the cube of this
     cheap_repeats: ClassVar[int] = 256
+    most_parameters: ClassVar[int] = 6  # that it is known to cope with
 
     def __post_init__(self) -> None:
         limits = {"points": (10, self.max_points), "repeats": (1, MAX_REPEATS), "batch": (1, self.max_points)}
@@ -38,6 +41,11 @@ class Method(ABC):
 
     def n_points(self, prior: Prior) -> int:
         return self.points or min(max(100, 50 * len(prior)), 500)
+
+    def check_size(self, prior: Sized) -> None:
+        if len(prior) > self.most_parameters:
+            message = f"{self.name} is reliable for up to {self.most_parameters} parameters, and here has {len(prior)}"
+            warnings.warn(message, ImprecisionWarning, stacklevel=3)
 
     def n_batch(self, prior: Prior) -> int:
         return self.batch or self.n_points(prior) // 5
@@ -57,14 +65,13 @@ class Bolfi(Method):
 
 @dataclass(frozen=True)
 class Abc(Method):
-    name, max_points, cheap_repeats = "abc", 200_000, 32
+    name, max_points, cheap_repeats, most_parameters = "abc", 200_000, 32, 3
 
     def n_points(self, prior: Prior) -> int:
         return self.points or 2048
 
     def factor(self, measure: Measure, belief: Posterior, prior: Prior, seed: int) -> SimulatedFactor:
-        batch = self.batch or 512
-        return rejection.search(measure, prior, self.n_points(prior), batch, seed, belief.device)
+        return rejection.search(measure, belief, prior, self.n_points(prior), self.n_batch(prior), seed)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Rejection ABC: simulate all over the prior, and count the simulations that come near the observation."""
+"""Rejection ABC: simulate at many points, and count the simulations that come near the observation."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -6,9 +6,13 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from ..posterior import Posterior
 from ..priors import Prior
-from .factors import VARIANTS, Measure, Search, SimulatedFactor, joined
-from .thresholds import MANY_REPEATS, choose_threshold
+from ..smc import resample
+from .factors import VARIANTS, Measure, Search, SimulatedFactor, believed, joined, next_seed
+from .thresholds import MANY_REPEATS, consistent_thresholds, nearest_thresholds
+
+MOST_NEIGHBOURS = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,22 +25,24 @@ class Acceptances(SimulatedFactor):
     shares: Tensor  # [3, n]: under the threshold, a tighter one and a looser one
     neighbours: int
 
-    def _nearest(self, points: Tensor) -> Tensor:
-        return nearest(self.inputs, points, self.neighbours)
-
     def _log(self, share: Tensor) -> Tensor:
-        return (share + 1e-4 * self.shares[0].max()).log()  # as for BOLFI: rare is not impossible
+        return (share + 1e-4 * self.shares[0].mean()).log()  # rare is not impossible
 
     def at(self, points: Tensor) -> Tensor:
-        return self._log(self.shares[0][self._nearest(points)].mean(1))
+        near = (nearest(self.inputs, part, self.neighbours) for part in points.split(2**14))
+        return self._log(torch.cat([self.shares[0][index].mean(1) for index in near]))
 
     def variants(self, points: Tensor, generator: torch.Generator) -> Tensor:
-        near = self._nearest(points)
+        near = nearest(self.inputs, points, min(self.neighbours + 2, len(self.inputs)))
         bootstrap = self.inputs.new_empty(VARIANTS, len(self.inputs)).exponential_(generator=generator)
         return torch.stack([self._log((w * self.shares[0])[near].sum(1) / w[near].sum(1)) for w in bootstrap])
 
     def rethresholded(self) -> tuple[Self, Self]:
-        return replace(self, shares=self.shares[1:]), replace(self, shares=self.shares[2:])
+        """The neighbourhood blurs as the threshold does, so it tightens and loosens with it."""
+        fewer, more = max(self.neighbours // 2, 1), min(2 * self.neighbours + 2, len(self.inputs))
+        return replace(self, shares=self.shares[1:], neighbours=fewer), replace(
+            self, shares=self.shares[2:], neighbours=more
+        )
 
 
 def nearest(inputs: Tensor, points: Tensor, k: int) -> Tensor:
@@ -47,21 +53,35 @@ def nearest(inputs: Tensor, points: Tensor, k: int) -> Tensor:
     return torch.as_tensor(index.reshape(len(points), k), device=inputs.device)
 
 
-def search(measure: Measure, prior: Prior, points: int, batch: int, seed: int, device: torch.device) -> Acceptances:
-    inputs = prior.sobol(points, seed, device).T
-    distances = joined([measure(prior.from_unit(part.T), seed + n) for n, part in enumerate(inputs.split(batch))])
-    if distances.shape[1] >= MANY_REPEATS:
-        thresholds = list(choose_threshold(distances))
-    else:  # too few at a point to compare thresholds there: accept the nearest few of them all
-        share = min(max(0.02, 25 / distances.numel()), 0.25)
-        thresholds = distances.nanquantile(share * distances.new_tensor([1, 0.5, 2])).tolist()
-    # A failed simulation is one that did not match.
-    shares = torch.stack([(distances <= threshold).double().mean(1) for threshold in thresholds])
-    return Acceptances(prior, Search.of(distances, thresholds[0]), inputs, shares, _best_k(inputs, shares[0]))
+def search(measure: Measure, belief: Posterior, prior: Prior, points: int, batch: int, seed: int) -> Acceptances:
+    """The first batch covers the prior. Each later one goes where the posterior so far has mass."""
+    generator = torch.Generator(belief.device).manual_seed(seed)
+    inputs = prior.sobol(min(max(batch, 10), points), seed, belief.device).T
+    distances = measure(prior.from_unit(inputs.T), next_seed(generator))
+    while True:
+        factor = _counted(prior, inputs, distances)
+        if not (size := min(batch, points - len(inputs))):
+            return factor
+        pool = prior.sobol(8 * size, next_seed(generator), belief.device).T
+        if belief.observations:
+            pool = torch.cat([pool[: 2 * size], believed(belief, prior, 6 * size, generator)])
+        chosen = pool[resample((factor.at(pool) / 2).softmax(0), size, generator)]
+        inputs = torch.cat([inputs, chosen])
+        distances = joined([distances, measure(prior.from_unit(chosen.T), next_seed(generator))])
 
 
-def _best_k(inputs: Tensor, share: Tensor) -> int:
-    """The number of neighbours that best predicts each point's share from the others."""
-    others = share[nearest(inputs, inputs, min(65, len(inputs)))[:, 1:]]
-    predicted = others.cumsum(1) / torch.arange(1, others.shape[1] + 1, device=share.device)
-    return int((predicted - share[:, None]).square().mean(0).argmin()) + 1
+def _counted(prior: Prior, inputs: Tensor, distances: Tensor) -> Acceptances:
+    tries = (~distances.isnan()).sum(1)  # a failed simulation is one that did not match
+    if tries.median() >= MANY_REPEATS:
+        thresholds = list(consistent_thresholds(distances))
+    else:
+        thresholds = nearest_thresholds(distances, 0.15).tolist()
+    shares = torch.stack([(distances <= threshold).sum(1).double() / tries for threshold in thresholds])
+
+    # Enough neighbours to hold twenty matches where there are any, or more if that predicts each point better.
+    others = shares[0][nearest(inputs, inputs, min(MOST_NEIGHBOURS + 1, len(inputs)))[:, 1:]]
+    predicted = others.cumsum(1) / torch.arange(1, others.shape[1] + 1, device=inputs.device)
+    typical = (shares[0] * predicted[:, :8].mean(1)).sum() / shares[0].sum() * tries.double().mean()
+    least = int((20 / typical).clamp(1, others.shape[1]))
+    neighbours = least + int((predicted - shares[0][:, None]).square().mean(0)[least - 1 :].argmin())
+    return Acceptances(prior, Search.of(distances, thresholds[0]), inputs, shares, neighbours)

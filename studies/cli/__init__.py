@@ -1,5 +1,7 @@
 """The `tom` command. Heavy libraries are imported inside each command, so that `--help` is instant."""
 
+import signal
+import sys
 import warnings
 from typing import Any
 
@@ -13,6 +15,7 @@ class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         """What the user can mend becomes a message, with no traceback."""
         warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that drafts and workers are cleared away
         try:
             return super().invoke(ctx)
         except BrokenPipeError:  # click ends quietly

@@ -16,6 +16,7 @@ from .options import (
     folder_option,
     pick_workers,
     preference_options,
+    protect,
     run_options,
     show,
 )
@@ -28,7 +29,7 @@ def demo(out: Path, seed: int, device: str) -> None:
     """Run everything on bundled examples, and write a report."""
     from tom.studies.demo import demo_files
 
-    deliver(lambda: demo_files(seed, device), out)
+    deliver(lambda: demo_files(out, seed, device), out)
 
 
 @click.command()
@@ -42,8 +43,8 @@ def demo(out: Path, seed: int, device: str) -> None:
 )
 @preference_options
 @click.option("--runs", default=200, help="How many robots to simulate.")
-@click.option("--goals", default=2, help="In each random world.")
-@click.option("--trials", default=5, help="Random worlds for each robot.")
+@click.option("--goals", type=int, help="In each random world.  [default: 2]")
+@click.option("--trials", type=int, help="Random worlds for each robot.  [default: 5]")
 @cluster_options
 @csv_option
 @folder_option("Write the tables and report.html here.")
@@ -56,8 +57,10 @@ def calibrate(design: Path | None, agent: str, csv: Path | None, out: Path | Non
     """
     from tom.minds.agents import make_agent
 
+    loaded = tom.load_study(design) if design else None
+    protect(csv, loaded)
     result = tom.calibrate_preferences(
-        tom.load_study(design) if design else None,
+        loaded,
         agent=make_agent(agent, discount=options.pop("discount")),
         workers=pick_workers(options.pop("workers"), options.pop("scheduler")),
         **options,

@@ -16,6 +16,7 @@ from .options import (
     output_options,
     pick_workers,
     preference_options,
+    protect,
     run_options,
     show,
     study_argument,
@@ -29,7 +30,10 @@ def _beta(_context: object, _option: object, text: str | None) -> float | str | 
 def _weights(_context: object, _option: object, pairs: tuple[str, ...]) -> dict[str, float] | None:
     if not all("=" in pair for pair in pairs):
         raise click.BadParameter("write each weight as GOAL=WEIGHT")
-    return {goal.strip(): click.FLOAT(weight) for goal, _, weight in (pair.rpartition("=") for pair in pairs)} or None
+    weights = {goal.strip(): click.FLOAT(weight) for goal, _, weight in (pair.rpartition("=") for pair in pairs)}
+    if len(weights) < len(pairs):
+        raise click.BadParameter("give each goal's weight only once")
+    return weights or None
 
 
 @click.command(
@@ -64,14 +68,15 @@ def goals(
 
     The table has the columns trial, step, goal and probability. With neither --csv nor --out, a summary is shown.
     """
-    loaded = tom.load_study(study)
+    protect(csv, loaded := tom.load_study(study))
     from tom.minds.agents import make_agent
 
     result = tom.infer_goals(loaded, agent=make_agent(agent, discount=discount), **options)
     deliver(lambda: result.files(seed), out, csv, result.table)
     if not (csv or out):
         show(result.summary())
-    click.echo(f"Next-move prediction: {result.nats_per_move:.3f} nats a move", err=True)
+    if any(trial.moves for trial in loaded):
+        click.echo(f"Next-move prediction: {result.nats_per_move:.3f} nats a move", err=True)
 
 
 @click.command(
@@ -105,7 +110,7 @@ def prefs(study: Path, method: str | None, agent: str, csv: Path | None, out: Pa
     The table has the columns agent, trial, goal, mean, sd and p_best (the chance of being the most preferred),
     after each trial. With neither --csv nor --out, a summary is shown.
     """
-    loaded = tom.load_study(study)
+    protect(csv, loaded := tom.load_study(study), options["prior"], options["store"])
     from tom.inference.likelihood_free.methods import METHODS
     from tom.minds.agents import make_agent
 
@@ -113,12 +118,10 @@ def prefs(study: Path, method: str | None, agent: str, csv: Path | None, out: Pa
     method = method or ("bolfi" if agent == "q-learning" else "exact")
     if method == "exact" and any(option is not None for option in (points, rollouts, distance, store)):
         raise click.UsageError("--points, --rollouts, --distance and --store need --method bolfi, abc or elfi")
-    prior = options.pop("prior")
     result = tom.infer_preferences(
         loaded,
         method=METHODS[method](points, rollouts) if method in METHODS else method,
         agent=make_agent(agent, discount=options.pop("discount")),
-        prior=prior and tom.load_prior(prior, device=options["device"]),
         distance=distance or "jaccard",
         store=store or (out and out / "simulations.db"),
         workers=pick_workers(options.pop("workers"), options.pop("scheduler")),

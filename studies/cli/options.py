@@ -10,6 +10,7 @@ import click
 if TYPE_CHECKING:
     import pandas as pd
 
+    from tom.data.study import Study
     from tom.results.tables import Writer
 
 
@@ -75,6 +76,17 @@ def pick_workers(workers: int | None, scheduler: str | None) -> int | str | None
     return workers or scheduler
 
 
+def protect(csv: Path | None, study: "Study | None", *others: str | Path | None) -> None:
+    """Refuse to write the table over an input."""
+    inputs = [*study.files, study.files[0].with_name("ratings.csv")] if study and study.files else []
+    if (
+        csv
+        and csv.exists()
+        and any(Path(file).exists() and csv.samefile(file) for file in [*inputs, *filter(None, others)])
+    ):
+        raise click.UsageError(f"--csv {csv} would overwrite an input")
+
+
 def deliver(
     files: Callable[[], dict[str, "Writer"]],
     out: Path | None,
@@ -84,10 +96,8 @@ def deliver(
     """Write everything that was asked for, or nothing."""
     from tom.results.tables import write_all, write_csv
 
-    wanted = {out / name: write for name, write in files().items()} if out else {}
-    if csv and table and str(csv) != "-":
-        wanted[csv] = lambda path: write_csv(table(), path)
-    write_all(wanted)
+    wanted = {csv: lambda path: write_csv(table(), path)} if csv and table and str(csv) != "-" else {}
+    write_all(wanted | ({out / name: write for name, write in files().items()} if out else {}))
     if table and str(csv) == "-":
         sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
         write_csv(table(), sys.stdout)

@@ -26,6 +26,6 @@ worlds:
     goals: {tea: [0, 0], coffee: [2, 6]}
 
 trials:
-  - {id: Monday, agent: example, world: coffee far away, start: [4, 2], actions: up left up left}
-  - {id: Tuesday, agent: example, world: both out of the way, start: [4, 2], actions: up up left left up up right}
-  - {id: Wednesday, agent: example, world: equally far, start: [4, 2], actions: up right up right right right}
+  - {id: Monday, agent: drinker, world: coffee far away, start: [4, 2], actions: up left up left}
+  - {id: Tuesday, agent: drinker, world: both out of the way, start: [4, 2], actions: up up left left up up right}
+  - {id: Wednesday, agent: drinker, world: equally far, start: [4, 2], actions: up right up right right right}

@@ -85,7 +85,7 @@ class Study:
 
     def select(self, trials: Sequence[str]) -> "Study":
         """A study of just these trials, in this order."""
-        chosen = [self.trial(name) for name in trials]
+        chosen = [self.trial(name) for name in ([trials] if isinstance(trials, str) else trials)]
         worlds = {trial.world: self.worlds[trial.world] for trial in chosen}
         return Study(worlds.values(), chosen, files=self.files)
 
@@ -113,7 +113,7 @@ def load_study(path: str | Path) -> Study:
                 raise InputError("expected the keys 'worlds' and 'trials'; for separate files, give their folder")
             parts, rest = sort_keys(document, ("worlds", "trials", "meta"))
             if missing := [key for key in ("worlds", "trials") if key not in parts]:
-                raise InputError(f"the key {missing[0]!r} is missing")
+                raise InputError(f"the key {missing[0]!r} is missing or empty")
             if settings := [key for key in rest if key not in _NOTES]:
                 raise InputError(f"unknown key {settings[0]!r} beside 'worlds' and 'trials'; put notes under 'meta'")
         worlds, trials = parts["worlds"], parts["trials"]

@@ -33,7 +33,7 @@ def check_supported(world: World) -> None:
     if world.extras:
         raise InputError(
             f"this model cannot honour the key{'s' * (len(world.extras) > 1)} {', '.join(map(repr, world.extras))}; "
-            "remove it, or move it under 'meta' if it is only a note"
+            "mere notes belong under 'meta'"
         )
 
 

@@ -14,13 +14,18 @@ from tom.errors import InputError
 from tom.inference.likelihood_free.distances import Distance, checked, jaccard, jaccard_of_rows
 from tom.simulators.planning import HOPELESS
 
-from .agents import AGENTS, Agent, make_agent
+from .agents import AGENTS, Agent, Learner, make_agent
 from .arena import Arena, Situation, trails
 from .behaviour import Behaviour
 from .tasks import Choice
 
 CHUNK = 2**16
 """Steps times draws that are scored at once on a CPU, to stay in its cache."""
+
+
+def solved_per_draw(world: World, agent: Agent) -> bool:
+    """Whether each set of rewards needs a table of values of its own."""
+    return bool(world.slip) or isinstance(agent, Learner) or agent.settings().get("discount", 1) < 1
 
 
 class Episode:
@@ -80,8 +85,7 @@ class Episode:
         if len(self.states) == 1:
             return torch.zeros_like(rewards[0])
         steps, counts = self._steps
-        solved_per_draw = self.world.slip or self.agent.settings().get("discount", 1) < 1
-        width = self.world.size if solved_per_draw else len(counts)
+        width = self.world.size if solved_per_draw(self.world, self.agent) else len(counts)
         parts = []
         for chunk in rewards.split(max(16, CHUNK * (1 if self.device.type == "cpu" else 64) // width), 1):
             now = Situation(steps[1], torch.arange(chunk.shape[1], device=self.device)[None], steps[2:])

@@ -29,6 +29,8 @@ from .behaviour import Behaviour
 from .preferences import episodes, goals_of
 from .walks import Rows, Walks
 
+ONE_AT_A_TIME = "these models take one draw at a time: leave `parallel` and `vectorize_particles` off"
+
 
 class _Paths(TorchDistribution):
     """One path for each trial, from two functions over lists of state numbers."""
@@ -48,7 +50,7 @@ class _Paths(TorchDistribution):
 
     def sample(self, sample_shape: Any = ()) -> Tensor:
         if len(sample_shape) or self.batch_shape[:-1].numel() > 1:
-            raise NotImplementedError("paths are drawn one study at a time: use Predictive(parallel=False)")
+            raise NotImplementedError(ONE_AT_A_TIME)
         with torch.no_grad():
             return self.model.encode(self.draw())
 
@@ -71,6 +73,8 @@ class _Model:
         if given is not None:
             return given
         drawn = {name: prior_sample(name, prior, self.device) for name, prior in self.settings.items()}
+        if any(isinstance(value, Tensor) and value.numel() > 1 for value in drawn.values()):
+            raise NotImplementedError(ONE_AT_A_TIME)
         return self.agent.with_settings(**drawn)
 
     def encode(self, paths: list[np.ndarray]) -> Tensor:
@@ -191,11 +195,15 @@ class PreferenceModel(_Model):
         self, *, observed: bool = True, agent: Agent | None = None, reward: Tensor | None = None
     ) -> dict[str, Tensor]:
         """Run the model, on the study's paths or forward. A larger model may pass in its own `agent` or `reward`."""
+        if agent is not None and observed and self.surrogates is not None:
+            raise InputError("surrogates were learned for one agent model, so another cannot be given here")
         agent = self.sample_agent(agent)
         if reward is None:
             shape = (len(self.coords["agent"]), len(self.coords["goal"]))
             low = torch.full(shape, self.range.low, dtype=torch.float64, device=self.device)
             reward = pyro.sample("reward", dist.Uniform(low, self.range.high).to_event(2))
+        if reward.shape[:-2].numel() > 1:
+            raise NotImplementedError(ONE_AT_A_TIME)
         by_agent = [
             dict(zip(self.coords["goal"], row[:, None], strict=True)) for row in reward.reshape(reward.shape[-2:])
         ]

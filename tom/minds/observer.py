@@ -49,6 +49,8 @@ class Assumptions:
         agent = make_agent(agent, lapse=lapse)
         if isinstance(agent, Learner):
             raise InputError(f"goal inference needs a likelihood, and the {agent.name} agent can only be simulated")
+        if prior is not None and not hasattr(prior, "keys"):
+            raise InputError(f"the prior gives a weight for each goal's name, as a dict, not {prior!r:.40}")
         weights = None if prior is None else dict(prior)
         beta_prior = BETA_PRIOR if beta == "infer" else beta
         if not isinstance(beta_prior, Distribution):

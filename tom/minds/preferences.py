@@ -2,9 +2,10 @@
 
 import warnings
 from collections import deque
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,8 +14,8 @@ from tom.data.study import Study
 from tom.data.trials import Trial
 from tom.errors import InputError, at, unknown
 from tom.inference.likelihood_free.distances import Distance
-from tom.inference.likelihood_free.factors import Measure, MisfitWarning, SimulatedFactor
-from tom.inference.likelihood_free.ledger import Ledger, Outcome, Page, call_name, identity
+from tom.inference.likelihood_free.factors import Measure, SimulatedFactor, warn_of_imprecision, warn_of_misfit
+from tom.inference.likelihood_free.ledger import Ledger, Outcome, Page, call_name
 from tom.inference.likelihood_free.methods import Method, derive_seed
 from tom.inference.logspace import Impossible
 from tom.inference.posterior import Posterior
@@ -23,9 +24,15 @@ from tom.inference.workers import Inline, Workers, executor_for
 
 from .agents import Agent
 from .arena import check_supported
-from .episodes import Episode
+from .episodes import Episode, solved_per_draw
 
 RewardPrior = Posterior | PriorLike | Mapping[str, Posterior] | None
+
+MAX_REWARD_RANGE = 10_000
+"""One step can decide a choice, and in a wider prior the integration could miss a band so thin."""
+
+MAX_SOLVED_CELLS = 2_500
+"""The largest map that is solved afresh for each set of rewards."""
 
 MAX_SIMULATED_CELLS = 2**24
 """Walkers times steps simulated at once, which bounds the memory however long the paths are."""
@@ -37,6 +44,10 @@ def episodes(study: Study, agent: Agent, device: torch.device) -> dict[str, Epis
     for trial in study:
         with at(study.place(world := study.worlds[trial.world])):
             check_supported(world)
+            if world.size > MAX_SOLVED_CELLS and solved_per_draw(world, agent):
+                raise InputError(
+                    f"with this agent model each set of rewards is solved anew, which allows {MAX_SOLVED_CELLS:,} cells"
+                )
         with at(study.place(trial)):
             made[trial.id] = Episode(world, study.states[trial.id], agent, device)
     return made
@@ -58,7 +69,10 @@ def first_beliefs(
         earlier = {name: given for name, given in prior.items() if isinstance(given, Posterior)}
         by_goal = {name: given for name, given in prior.items() if not isinstance(given, Posterior)}
     goals = {goal: None for world in study.worlds.values() for goal in world.goals}
+    for kind, names in (("goals", goals), ("agents", {trial.agent for trial in study if trial.agent})):
+        _warn_of_twins(kind, names)
     with at("the prior"):
+        _check_width(default, *by_goal.values())
         for name in by_goal.keys() - goals:
             raise InputError(unknown("goal", name, goals))
         if earlier and not earlier.keys() & study.agents:
@@ -73,6 +87,20 @@ def first_beliefs(
         yield (name, earlier[name].widened(priors) if name in earlier else Posterior(priors, seed=seed, device=device))
 
 
+def _warn_of_twins(kind: str, names: Iterable[str]) -> None:
+    first: dict[str, str] = {}
+    for name in sorted(names):
+        if (twin := first.setdefault(name.casefold(), name)) != name:
+            warnings.warn(f"the {kind} {twin!r} and {name!r} differ only in case, and are kept apart", stacklevel=2)
+
+
+def _check_width(*priors: Any) -> None:
+    for prior in priors:
+        low, high = Prior({"reward": prior})["reward"].quantile(torch.tensor([0.01, 0.99], device="cpu").double())
+        if high - low > MAX_REWARD_RANGE:
+            raise InputError(f"rewards are in steps, and may range over at most {MAX_REWARD_RANGE:,} of them")
+
+
 @dataclass(frozen=True)
 class Updater:
     """Turns an episode into a factor: its exact likelihood, or with a `method` one learned from simulations."""
@@ -80,6 +108,7 @@ class Updater:
     method: Method | None
     distance: Distance
     seed: int
+    code: tuple[str, ...] = ()  # what, beside the episode, stored simulations depend on
 
     def measure(self, episode: Episode, page: Page) -> Measure:
         assert self.method is not None
@@ -99,8 +128,7 @@ class Updater:
     def page(self, episode: Episode, ledger: Ledger) -> Page:
         if self.method is None or ledger.path is None:
             return Page()
-        code = [identity(getattr(episode.agent, "learn", episode.agent.plan)), identity(self.distance)]
-        return ledger.page(repr(episode.describe()), episode.agent.settings(), code, repr(self.method))
+        return ledger.page(repr(episode.describe()), *self.code)
 
     def update(self, belief: Posterior, episode: Episode, name: str, page: Page) -> tuple[Posterior, Page]:
         if not episode.costs():
@@ -162,9 +190,10 @@ def chain(
                     belief, simulated = future.result()
                 for call, outcome in simulated.items():
                     page.keep(call, outcome)
-                factor = belief.observations[-1].factor
-                if isinstance(factor, SimulatedFactor) and factor.search.misfit:
-                    warnings.warn(MisfitWarning.about(trial.id, factor.search), stacklevel=3)
+                if isinstance(factor := belief.observations[-1].factor, SimulatedFactor):
+                    warn_of_misfit(trial.id, factor.search)
+                    if not trials:
+                        warn_of_imprecision(belief, f"the posterior of agent {name!r}", ranked=True)
                 yield name, trial, belief
                 if trials:
                     start(name, trials, belief)

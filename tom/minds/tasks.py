@@ -88,7 +88,8 @@ class Choice(Task):
         return self.arena.on_any_goal.take(state)
 
     def values(self, beta: Tensor | float, discount: float) -> Values:
-        if discount < 1 or self.arena.mdp.probabilities is not None:
+        counted_twice = beta != math.inf and self.arena.on_goal.sum() > self.arena.on_any_goal.sum()
+        if discount < 1 or self.arena.mdp.probabilities is not None or counted_twice:
             table = value_iteration(self.arena.mdp, *self.ending(), beta=beta, discount=discount)
             return _lookup(table.clamp(min=HOPELESS))
 

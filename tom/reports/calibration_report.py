@@ -97,6 +97,7 @@ def section(result: "Calibration") -> Section:
             "Being calibrated is not being informative: the prior itself would pass. Read the recovery and the width "
             "too.",
         ],
+        settings=result.settings,
         cards=[Card("Recovery and calibration", caption, image(calibration_figure(result, Figure)))],
         tables={"After the last observation": summary} | ({"Against exact": errors} if len(errors) else {}),
     )

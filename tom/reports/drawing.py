@@ -1,5 +1,6 @@
 """The house style, and maps."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -82,16 +83,17 @@ class Look:
 def looks(goals: Iterable[str]) -> dict[str, Look]:
     """A colour and a shape for each goal."""
     goals = list(goals)
-    named = {goal.lower() for goal in goals}
-    spare = [colour for name, colour in COLOURS.items() if name not in named] or [GREY]
+    named = {goal: next((word for word in re.findall("[a-z]+", goal.lower()) if word in COLOURS), "") for goal in goals}
+    spare = [colour for name, colour in COLOURS.items() if name not in named.values()] or [GREY]
     return {
-        goal: Look(COLOURS.get(goal.lower(), spare[n % len(spare)]), MARKERS[n % len(MARKERS)])
+        goal: Look(COLOURS.get(named[goal], spare[n % len(spare)]), MARKERS[n % len(MARKERS)])
         for n, goal in enumerate(goals)
     }
 
 
-def short(name: str, width: int = 18) -> str:
-    return name if len(name) <= width else name[: width - 1] + "…"
+def short(name: str, width: int = 26) -> str:
+    """Long names lose their middle, since those of a series tend to differ at the end."""
+    return name if len(name) <= width else f"{name[: width // 3]}…{name[width // 3 + 1 - width :]}"
 
 
 def place(figure: Figure, left: float, top: float, width: float, height: float) -> Axes:
@@ -115,10 +117,10 @@ def draw_map(axes: Axes, world: World, path: Sequence[tuple[int, int]], goal_loo
     if cell > 5:
         axes.hlines(np.arange(1, rows) - 0.5, -0.5, columns - 0.5, color="white", linewidth=0.5)
         axes.vlines(np.arange(1, columns) - 0.5, -0.5, rows - 0.5, color="white", linewidth=0.5)
-    size = max(0.68 * cell, 5)
+    size = max(0.68 * cell, 7)
     for goal, (row, column) in world.goals.items():
         look = goal_looks[goal]
-        axes.plot(column, row, look.marker, color=look.colour, markersize=size, markeredgewidth=0)
+        axes.plot(column, row, look.marker, color=look.colour, markersize=size, markeredgewidth=0, clip_on=False)
 
     cells = np.array(path, float)[:, ::-1]
     paused = (np.diff(cells, axis=0) == 0).all(1)
@@ -143,7 +145,20 @@ def goal_key(figure: Figure, goal_looks: dict[str, Look]) -> None:
         goal: Line2D([], [], color=look.colour, marker=look.marker, linestyle="none")
         for goal, look in goal_looks.items()
     }
-    legend(figure, marks, loc="upper center", ncols=len(marks), borderaxespad=0, handletextpad=0.1, columnspacing=1)
+    legend(
+        figure,
+        marks,
+        loc="upper center",
+        ncols=min(len(marks), legend_columns(marks, 140)),
+        borderaxespad=0,
+        handletextpad=0.1,
+        columnspacing=1,
+    )
+
+
+def legend_columns(labels: Iterable[str], characters: int) -> int:
+    """How many labels fit side by side in this width."""
+    return max(1, characters // (max(len(short(label)) for label in labels) + 6))
 
 
 def legend(axes: Axes | Figure, entries: Mapping[str, object], **options: object) -> None:

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from tom.minds.agents import MAX_BETA, Boltzmann
 
-from .goal_plots import goal_figure
+from .goal_plots import MOST_LINES, goal_figure
 from .pages import Card, Section, count, describe_agent, image, listing, percent
 
 if TYPE_CHECKING:
@@ -29,6 +29,8 @@ def section(result: "GoalResult") -> Section:
         "Each map shows the path from a hollow circle to an arrowhead; a ring marks a move spent in place. Beside it "
         "is the probability of each goal after each move."
     )
+    if any(len(world.goals) > MOST_LINES for world in study.worlds.values()):
+        caption += f" Only the {MOST_LINES} likeliest goals get a line."
     if len(shown) < len(study):
         caption += f" The first {len(shown)} of {len(study):,} trials are drawn; goals.csv holds them all."
     lead = f"Where was the agent heading? {count(len(study), 'trial')} with {count(summary['moves'].sum(), 'move')}."
@@ -49,7 +51,7 @@ def _story(belief: pd.DataFrame) -> str:
     final = belief.iloc[-1].sort_values(ascending=False, kind="stable")
     best, chance = final.index[0], final.iloc[0]
     if len(final) == 1:
-        return f"{best} is the only goal."
+        return "This world has only one goal."
     if chance >= CLEAR:
         doubtful = np.flatnonzero(belief[best] < CLEAR)
         story = f"Heading for {best} ({percent(chance)}), clear from "
@@ -71,10 +73,11 @@ def _conclusions(result: "GoalResult", trials: pd.DataFrame) -> Iterator[str]:
         yield "Every world has one goal, so there is nothing to infer about goals; the model only predicts moves."
         return
     clear, undecided = (trials["probability"] >= CLEAR).sum(), (trials["probability"] < LEANING).sum()
+    probable = len(trials) - clear - undecided
     yield (
         f"By the end of the path, one goal is clear (at least {CLEAR:.0%}) in {clear:,} of "
-        f"{count(len(trials), 'trial')}, and probable (at least {LEANING:.0%}) in {len(trials) - clear - undecided:,} "
-        "more."
+        f"{count(len(trials), 'trial')}"
+        + (f", and probable (at least {LEANING:.0%}) in {probable:,} more." if probable else ".")
     )
     if known := [trial for trial in map(result.study.trial, trials.index) if trial.goal is not None]:
         right = sum(trials.loc[trial.id, "likeliest"] == trial.goal for trial in known)
@@ -113,9 +116,11 @@ def _limits(result: "GoalResult", trials: pd.DataFrame) -> Iterator[str]:
         shifts = pd.concat([(rerun.table()["probability"] - base["probability"]).abs() for rerun in reruns], axis=1)
         final = shifts.max(axis=1)[base["step"] == base.groupby("trial")["step"].transform("max")]
         moved = final.groupby(base["trial"]).max()
+        large = (moved > 0.1).sum()
         yield (
-            f"How rational the agent is was assumed, not measured. Halving or doubling beta moves a final probability "
-            f"by at most {moved.max():.2f}, and by more than 0.1 in {count((moved > 0.1).sum(), 'trial')}."
+            "How rational the agent is was assumed, not measured. Halving or doubling beta moves a final probability "
+            f"by at most {max(moved.max(), 0.01):.2f}"
+            + (f", and by more than 0.1 in {count(large, 'trial')}." if large else ".")
         )
     yield "Only the listed goals are weighed. An agent that wants something else is still assigned to one of them."
     if not assumptions.switch and len(trials):

@@ -47,7 +47,7 @@ def preference_figure(result: "PreferenceResult", agent: str, canvas: Canvas) ->
         figure.text(
             (left[n] + side / 2) / WIDTH,
             1 - 0.45 / figure.get_figheight(),
-            f"{n + 1}. {short(trials[n].id)}",
+            f"{n + 1}. {short(trials[n].id, 18)}",
             ha="center",
         )
     goal_key(figure, {goal: goal_looks[goal] for goal in _leading(result[agent].p_best())})
@@ -79,8 +79,8 @@ def draw_posterior(axes: Axes, posterior: Posterior, goal_looks: dict[str, Look]
         box = (x[0], x[-1], y[0], y[-1])
         axes.imshow(density, DENSITY, origin="lower", extent=box, vmin=0, aspect="auto", interpolation="bilinear")
         axes.axline((x[0], x[0]), slope=1, color=GREY, linewidth=0.7, linestyle="--")
-        axes.set(xlim=_rounded(box[:2]), ylim=_rounded(box[2:]), xlabel=f"Reward of {short(goals[0], 12)}")
-        axes.set_ylabel(f"Reward of {short(goals[1], 12)}" if first else "", labelpad=1)
+        axes.set(xlim=_rounded(box[:2]), ylim=_rounded(box[2:]), xlabel=_axis_label(goals[0]))
+        axes.set_ylabel(_axis_label(goals[1]) if first else "", labelpad=1)
         axes.yaxis.set_major_locator(_few_ticks())
     else:
         values, weights = (posterior.particles.points.values.cpu().numpy(), posterior.particles.weights.cpu().numpy())
@@ -94,6 +94,10 @@ def draw_posterior(axes: Axes, posterior: Posterior, goal_looks: dict[str, Look]
         axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
     axes.xaxis.set_major_locator(_few_ticks())
     axes.xaxis.labelpad = 1
+
+
+def _axis_label(goal: str) -> str:
+    return f"Reward of {goal}" if len(goal) <= 12 else short(goal, 22)
 
 
 def _few_ticks() -> MaxNLocator:

@@ -1,6 +1,7 @@
 """What preference inference shows, and what it cannot tell, in words."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -11,10 +12,11 @@ from matplotlib.figure import Figure
 
 from tom.inference.posterior import Posterior
 from tom.inference.priors import Uniform
-from tom.minds.agents import Boltzmann
+from tom.minds.agents import Boltzmann, Learner
+from tom.minds.episodes import Episode
 
 from .pages import Card, Section, count, describe_agent, image, listing, percent
-from .preference_plots import MOST_PANELS, preference_figure
+from .preference_plots import MOST_GOALS, MOST_PANELS, preference_figure
 
 if TYPE_CHECKING:
     from tom.results.preferences import PreferenceResult
@@ -30,11 +32,15 @@ def section(result: "PreferenceResult", *, cards: bool = True) -> Section:
         Card(a, _story(result, a, belief), image(preference_figure(result, a, Figure))) for a, belief in shown.items()
     )
     summary = result.summary()
-    favourites = summary.loc[summary.groupby("agent", sort=False)["p_best"].idxmax()].set_index("agent")
+    choices = summary[summary.duplicated("agent", keep=False)]  # an agent that meets one goal has no favourite
+    favourites = choices.loc[choices.groupby("agent", sort=False)["p_best"].idxmax()].set_index("agent")
     caption = (
-        "Each column is one trial: the path, from a hollow circle to an arrowhead, and under it the posterior once "
-        "that trial is counted. With two goals, darker is more probable and the dashed line marks equal rewards."
+        "Each column is one trial: the path, from a hollow circle to an arrowhead, with a ring for a move spent in "
+        "place; and under it the posterior once that trial is counted. With two goals, darker is more probable and "
+        "the dashed line marks equal rewards."
     )
+    if any(len(belief.prior) > MOST_GOALS for belief in shown.values()):
+        caption += f" Only an agent's {MOST_GOALS} likeliest favourites get a line."
     if any(len(result.study.agents[agent]) > MOST_PANELS for agent in shown):
         caption += f" At most {MOST_PANELS} of an agent's trials are drawn."
     if len(shown) < len(result):
@@ -93,14 +99,17 @@ def _open_ended(posterior: Posterior, best: str) -> bool:
 
 
 def _conclusions(result: "PreferenceResult", favourites: pd.DataFrame) -> Iterator[str]:
-    if len(result.summary()) == len(favourites):
+    if favourites.empty:
         yield "Every agent meets only one goal, so the paths say nothing about preferences."
         return
     clear = favourites[favourites["p_best"] >= CLEAR]
     tally = listing(f"{goal} for {n:,}" for goal, n in clear["goal"].value_counts().items())
     if len(favourites) == 1:
         goal, chance = favourites.iloc[0][["goal", "p_best"]]
-        yield f"The likeliest favourite is {goal} ({percent(min(chance, 1 - 1e-9))})."
+        chance = min(chance, 1 - 1e-9)
+        yield (
+            f"The likeliest favourite is {goal} ({percent(chance)})." if chance >= LEANING else "No favourite emerges."
+        )
     else:
         yield (
             f"One goal is clearly preferred (at least {CLEAR:.0%}) by {len(clear):,} of "
@@ -108,12 +117,21 @@ def _conclusions(result: "PreferenceResult", favourites: pd.DataFrame) -> Iterat
         )
     chained = (agent for agent, trials in result.study.agents.items() if len(trials) > 1)
     if turned := [agent for agent in chained if _reversal(result.rows(agent))]:
-        yield f"For {listing(turned)}, a later trial reversed what the earlier ones suggested."
+        yield f"A later trial reversed what the earlier ones suggested{_for(result, turned)}."
+
+
+def _for(result: "PreferenceResult", agents: Sequence[str]) -> str:
+    return "" if len(result) == 1 else f" for {'agent' if len(agents) == 1 else 'agents'} {listing(agents)}"
+
+
+def _gaps(result: "PreferenceResult") -> pd.DataFrame | None:
+    """How far each mean and chance is from the exact one."""
+    columns = ["mean", "p_best"]
+    return None if result.exact is None else (result.table()[columns] - result.exact.table()[columns]).abs()
 
 
 def _accuracy(result: "PreferenceResult", errors: dict[str, pd.DataFrame]) -> Iterator[str]:
-    if result.exact is not None:
-        gap = (result.table()[["mean", "p_best"]] - result.exact.table()[["mean", "p_best"]]).abs()
+    if (gap := _gaps(result)) is not None:
         yield (
             f"This agent model also has an exact likelihood. Against it, {result.method.upper()} is off by "
             f"{gap['p_best'].mean():.3f} on average in the chance of being preferred (at most "
@@ -121,18 +139,22 @@ def _accuracy(result: "PreferenceResult", errors: dict[str, pd.DataFrame]) -> It
             f"{gap['mean'].max():.2f})."
         )
     if errors:
-        worst = pd.concat(errors.values()).max()
-        noise = f"Simulation noise in a final mean is estimated at up to {worst['mean_error']:.2f} steps. "
+        worst = pd.concat(errors.values()).max().clip(lower=0.01)
+        if pd.notna(worst["mean_error"]):
+            yield f"Simulation noise in a final mean is estimated at up to {worst['mean_error']:.2f} steps."
         yield (
-            f"{noise * bool(pd.notna(worst['mean_error']))}A tighter or looser threshold moves a final mean by up to "
-            f"{worst['mean_sensitivity']:.2f} steps, and a chance of being preferred by up to "
-            f"{worst['p_best_sensitivity']:.3f}."
+            f"A tighter or looser threshold moves a final mean by at most {worst['mean_sensitivity']:.2f} steps, and "
+            f"a chance of being preferred by at most {worst['p_best_sensitivity']:.2f}."
         )
 
 
 def _misfits(result: "PreferenceResult") -> Iterator[str]:
     evidence = result.evidence().set_index("trial")
     if "misfit" in evidence:
+        if (gap := _gaps(result)) is not None and gap["p_best"].max() > 0.15:
+            yield f"{result.method.upper()} is far from the exact posterior here. Use the exact method's results."
+        if gap is None and not isinstance(result.agent_model, Learner):
+            yield "The agent model cannot produce some of these paths at all. The exact method names the step."
         if len(misfits := evidence.index[evidence["misfit"]]):
             yield f"No simulation came near the path of {listing(misfits)}, so the model may not fit."
         return
@@ -143,16 +165,16 @@ def _misfits(result: "PreferenceResult") -> Iterator[str]:
             worse.append(name)
     if worse:
         yield (
-            f"Random moves explain {count(len(worse), 'path')} clearly better than the model does, given the agent's "
-            f"earlier trials ({listing(worse)}). The agent may be noisier than assumed, or its tastes may have changed."
+            f"Random moves explain {count(len(worse), 'path')} clearly better than the model does ({listing(worse)}). "
+            "The agent may be noisier than assumed, or may not keep to one set of rewards."
         )
 
 
 def _limits(result: "PreferenceResult", favourites: pd.DataFrame) -> Iterator[str]:
     if len(unclear := favourites.index[favourites["p_best"] < CLEAR]):
         yield (
-            f"The favourite is still in doubt for {listing(unclear)}. Either the best rewards are nearly equal, or "
-            "the trials left the question open: walking to the nearer goal says little."
+            f"The favourite is still in doubt{_for(result, list(unclear))}. Either the best rewards are nearly equal, "
+            "or the trials posed no hard choice between them."
         )
     if result.agent_model.settings().get("discount", 1) == 1:
         yield (
@@ -163,18 +185,17 @@ def _limits(result: "PreferenceResult", favourites: pd.DataFrame) -> Iterator[st
         "Rewards are measured in steps, for an agent as rational as was assumed. Their scale trades against beta, so "
         "compare margins only between analyses with the same beta."
     )
-    yield (
-        "A mean's share of all the means is not a probability: certainty about the order of two goals can read as "
-        "0.67. The chance of being preferred (p_best) is the probability."
-    )
+    yield "The normalised mean is not a probability, and stays well short of 1 even when the favourite is certain."
 
 
 def _settings(result: "PreferenceResult", shown: dict[str, Posterior]) -> dict[str, str]:
     priors = {distribution: None for posterior in shown.values() for distribution in posterior.prior.values()}
     words = (f"Uniform from {p.low:g} to {p.high:g}" if isinstance(p, Uniform) else str(p) for p in priors)
     settings = {"Agent model": describe_agent(result.agent_model), "Prior of each reward": listing(words)}
-    if earlier := max(len(belief.observations) - len(result.study.agents[a]) for a, belief in shown.items()):
-        settings["Earlier evidence"] = f"The prior already held up to {count(earlier, 'observation')} of an agent"
+    earlier = [o.factor for a, belief in shown.items() for o in belief.observations[: -len(result.study.agents[a])]]
+    if earlier:
+        sources = Counter(describe_agent(f.agent) if isinstance(f, Episode) else "simulation" for f in earlier)
+        settings["Evidence already in the prior"] = "; ".join(f"{count(n, 'trial')} by {s}" for s, n in sources.items())
     if result.method == "exact":
         settings["Likelihood"] = "Exact"
     else:

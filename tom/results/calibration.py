@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 class Calibration:
     """Posteriors for simulated data, beside the truths that generated it."""
 
-    def __init__(self, table: pd.DataFrame) -> None:
-        self._table = table
+    def __init__(self, table: pd.DataFrame, settings: dict[str, str]) -> None:
+        self._table, self.settings = table, settings
 
     def __repr__(self) -> str:
         return f"Calibration over {self._table['run'].nunique()} runs\n{self.summary().round(3)}"

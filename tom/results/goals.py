@@ -77,7 +77,10 @@ class GoalResult:
         }
         if self.assumptions.beta_prior is not None:
             betas, weights = self.assumptions.betas, self._beta_weights()
-            low, high = (betas[(weights.cumsum(1) >= share).argmax(1)] for share in (0.05, 0.95))
+            # Each value stands for a cell of the prior, and an interval may end anywhere inside one.
+            cumulative, edges = np.pad(weights.cumsum(1), ((0, 0), (1, 0))), np.linspace(0, 1, len(betas) + 1)
+            shares = np.array([np.interp([0.05, 0.95], row, edges) for row in cumulative])
+            low, high = self.assumptions.beta_prior.quantile(torch.as_tensor(shares)).numpy().T
             columns |= {"beta_mean": weights @ betas, "beta_low": low, "beta_high": high}
         return with_labels(pd.DataFrame(columns), self.study, np.arange(len(final)))
 

@@ -13,6 +13,8 @@ from tom.data.study import Study
 from tom.data.trials import Trial
 from tom.errors import InputError, unknown
 from tom.inference.likelihood_free.factors import SimulatedFactor
+from tom.inference.likelihood_free.methods import derive_seed
+from tom.inference.logspace import Impossible
 from tom.inference.posterior import DRAWS, Observation, Posterior
 from tom.inference.priors import Prior, Uniform
 from tom.minds.agents import Learner
@@ -51,12 +53,18 @@ class PreferenceResult(Mapping[str, Posterior]):
         self._kept: dict[str, Posterior] = {}
         self._statistics: dict[str, np.ndarray] = {}
         self._log_evidence: dict[str, float] = {}
+        self._draws: dict[str, tuple[np.ndarray, float]] = {}  # after each agent's last trial, and what they are worth
         for agent, trial, posterior in updates:
             self._definitions[agent] = posterior.prior, posterior.seed, posterior.observations
             self._statistics[trial.id] = _statistics(posterior)
             self._log_evidence[trial.id] = posterior.log_evidence[-1]
             if len(study) <= KEPT_TRIALS:
                 self._kept[trial.id] = posterior
+            if trial is study.agents[agent][-1]:
+                draws = posterior.sample(
+                    DRAWS if len(study.agents) <= KEPT_TRIALS else DRAWS // 8, seed=derive_seed(updater.seed, agent)
+                )
+                self._draws[agent] = draws.to_numpy(), posterior.effective_size
         self._episode = next(iter(episodes.values()))
         self.agent_model = self._episode.agent
 
@@ -133,9 +141,13 @@ class PreferenceResult(Mapping[str, Posterior]):
         counts = [len(self._statistics[trial]) for trial in self._owners]
         return with_labels(self._table.copy(), self.study, np.repeat(np.arange(len(counts)), counts))
 
+    @cached_property
+    def _by_agent(self) -> "pd.api.typing.DataFrameGroupBy":
+        return self._table.groupby("agent")
+
     def rows(self, agent: str) -> pd.DataFrame:
         """One agent's part of `table`, without labels."""
-        return self._table[self._table["agent"] == agent]
+        return self._by_agent.get_group(agent)
 
     def summary(self) -> pd.DataFrame:
         """The rows of `table` after each agent's last trial."""
@@ -158,7 +170,7 @@ class PreferenceResult(Mapping[str, Posterior]):
 
     @cached_property
     def exact(self) -> "PreferenceResult | None":
-        """The same inference by the exact method, to check a simulated one against. None if there is no likelihood."""
+        """The same inference by the exact method, to check a simulated one against. None if that cannot be done."""
         if self.updater.method is None or isinstance(self.agent_model, Learner):
             return None
 
@@ -170,7 +182,7 @@ class PreferenceResult(Mapping[str, Posterior]):
 
         try:
             return PreferenceResult(self.study, self.episodes, Updater(None, self.updater.distance, 0), updates())
-        except ValueError:  # the model cannot produce these paths at all, so there is nothing to compare with
+        except Impossible:  # the report says so
             return None
 
     def model(self) -> "PreferenceModel":
@@ -191,32 +203,29 @@ class PreferenceResult(Mapping[str, Posterior]):
             device=self._episode.device,
         )
 
-    def to_arviz(self, draws: int | None = None) -> "xr.DataTree":
+    def to_arviz(self) -> "xr.DataTree":
         """Draws of `reward[agent, goal]` after each agent's last trial; NaN for a goal that an agent never met.
 
         They are resampled from weighted points, so judge them by `sample_stats/effective_size`, not by R-hat.
         """
-        return self._tree(draws, definitions=False)
-
-    def _tree(self, draws: int | None, *, definitions: bool) -> "xr.DataTree":
         import xarray as xr
 
-        from tom.inference.storage import definitions_dataset, draws_dataset
+        from tom.inference.storage import draws_dataset
 
-        goals = pd.Index(self._table["goal"].unique().tolist())
-        draws = draws or (DRAWS if len(self) <= KEPT_TRIALS else DRAWS // 8)
-        rewards, sizes, described = np.full((draws, len(self), len(goals)), np.nan), [], {}
-        for number, (agent, posterior) in enumerate(self.items()):
-            rewards[:, number, goals.get_indexer(list(posterior.prior))] = posterior.sample(
-                draws, seed=posterior.seed + number
-            )
-            sizes.append(posterior.effective_size)
-            described[agent] = posterior.describe() if definitions else {}
-        groups = {
-            "posterior": draws_dataset({"reward": (("agent", "goal"), rewards)}, agent=list(self), goal=list(goals)),
-            "sample_stats": xr.Dataset({"effective_size": ("agent", sizes)}, {"agent": list(self)}),
-        }
-        return xr.DataTree.from_dict(groups | ({"definitions": definitions_dataset(described)} if definitions else {}))
+        goals, agents = pd.Index(self._table["goal"].unique().tolist()), list(self)
+        rewards = np.full((len(self._draws[agents[0]][0]), len(agents), len(goals)), np.nan)
+        for number, agent in enumerate(agents):
+            rewards[:, number, goals.get_indexer(list(self._definitions[agent][0]))] = self._draws[agent][0]
+        sizes = xr.Dataset(
+            {"effective_size": ("agent", [self._draws[agent][1] for agent in agents])}, {"agent": agents}
+        )
+        posterior = draws_dataset({"reward": (("agent", "goal"), rewards)}, agent=agents, goal=list(goals))
+        return xr.DataTree.from_dict({"posterior": posterior, "sample_stats": sizes})
+
+    def _save_posteriors(self, path: Path) -> None:
+        from tom.inference.storage import describe, write
+
+        write(self.to_arviz(), {agent: describe(*self._definitions[agent]) for agent in self}, path)
 
     def plot(self, agent: str | None = None) -> "Figure":
         """An agent's walks, the posterior after each, and how the conclusion moved."""
@@ -235,7 +244,7 @@ class PreferenceResult(Mapping[str, Posterior]):
     def files(self) -> dict[str, Writer]:
         """What `save` writes, by file name."""
         return csv_writers({"preferences": self.table(), "evidence": self.evidence()}) | {
-            "posterior.nc": lambda path: self._tree(None, definitions=True).to_netcdf(path, engine="h5netcdf"),
+            "posterior.nc": self._save_posteriors,
             "report.html": lambda path: path.write_text(self.report(), encoding="utf-8"),
         }
 

@@ -15,15 +15,19 @@ from tom.inference.files import replacing
 
 Writer = Callable[[Path], Any]
 
+COLUMNS = re.compile(
+    "(label_)*(trial|step|goal|true_goal|probability|surprise|move|moves|likeliest|log_evidence|beta_(mean|low|high)"
+    "|mean|sd|p_best|low|high|normalised_mean)"
+)
+"""Names that some table uses. A label with one of them gets `label_` in front, in every table alike."""
+
 
 def with_labels(table: pd.DataFrame, study: Study, trial: np.ndarray) -> pd.DataFrame:
-    """Add a column for each label. `trial` numbers each row's trial. A name already in use gets `label_` in front."""
+    """Add a column for each label. `trial` numbers each row's trial."""
     known = ({"agent": t.agent, "participant": t.participant, "true_goal": t.goal} for t in study)
     given = {name: values for name, values in _columns(list(known)).items() if name not in table}
     for name, values in _columns([t.labels for t in study]).items():
-        while name in table or name in given:
-            name = f"label_{name}"
-        given[name] = values
+        given[f"label_{name}" if COLUMNS.fullmatch(name) else name] = values
     labels = pd.DataFrame({name: pd.Series(v, dtype=object).convert_dtypes() for name, v in given.items()})
     return pd.concat([table, labels.take(trial).set_axis(table.index)], axis=1) if given else table
 

@@ -1,0 +1,81 @@
+"""A Gaussian-process classifier: the chance of an event at each point, from counts, by Laplace's approximation."""
+
+import itertools
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from .gaussian_process import draws, matern
+
+LENGTHS = (0.15, 0.4, 1.0)
+LEVEL_VARIANCE = 9.0
+TRUST_VARIANCE = 0.15  # of the hint's multiple, about 1
+
+
+@dataclass(frozen=True, eq=False)
+class Classifier:
+    """The log odds are a level, plus a multiple of a hint, plus a Matern process for whatever the hint misses."""
+
+    inputs: Tensor  # [n, parameters], in the unit cube
+    hints: Tensor  # [n], a guess at the log odds that did not use the counts at that point
+    hits: Tensor
+    tries: Tensor
+    length: float = 1.0
+    scale: float = 0.0
+
+    def _kernel(self, a: Tensor, b: Tensor) -> Tensor:
+        return LEVEL_VARIANCE + self.scale**2 * matern(a / self.length, b / self.length)
+
+    @cached_property
+    def _mode(self) -> tuple[Tensor, Tensor, Tensor, float]:
+        """Newton's method. Gives the weights, the root of the curvature, a Cholesky factor and the log evidence."""
+        kernel, guess = (
+            self._kernel(self.inputs, self.inputs) + TRUST_VARIANCE * self.hints.outer(self.hints),
+            self.hints,
+        )
+
+        def height(weights: Tensor) -> float:
+            odds = guess + (shift := kernel @ weights)
+            return float(
+                (self.hits * odds - self.tries * torch.nn.functional.softplus(odds)).sum() - weights @ shift / 2
+            )
+
+        weights = torch.zeros_like(guess)
+        best = height(weights)
+        for _ in range(50):
+            chance = (guess + (shift := kernel @ weights)).sigmoid()
+            root = (self.tries * chance * (1 - chance)).sqrt()
+            system = root[:, None] * kernel * root
+            system.diagonal().add_(1)
+            factor, pull = torch.linalg.cholesky(system), root.square() * shift + self.hits - self.tries * chance
+            step = pull - root * torch.cholesky_solve((root * (kernel @ pull))[:, None], factor)[:, 0] - weights
+            while (reached := height(weights + step)) < best - 1e-9:
+                step = step / 2
+            weights, gain, best = weights + step, reached - best, reached
+            if gain < 1e-3:
+                break
+        return weights, root, factor, best - float(factor.diagonal().log().sum())
+
+    @property
+    def log_evidence(self) -> float:
+        return self._mode[3]
+
+    def log_odds(self, points: Tensor, hints: Tensor | float = 0.0) -> Tensor:
+        weights = self._mode[0]
+        trust = (1 + TRUST_VARIANCE * self.hints @ weights).clamp(min=0.1)
+        return trust * hints + torch.cat([self._kernel(part, self.inputs) @ weights for part in points.split(1024)])
+
+    def doubts(self, points: Tensor, n: int, generator: torch.Generator) -> Tensor:
+        """`[n, points]`: draws of how far the true log odds may be from `log_odds`."""
+        _, root, factor, _ = self._mode
+        explained = torch.linalg.solve_triangular(
+            factor, root[:, None] * self._kernel(self.inputs, points), upper=False
+        )
+        return draws(self._kernel(points, points) - explained.T @ explained, n, generator)
+
+    def tuned(self, scales: tuple[float, ...] = (0.3, 1.0, 3.0)) -> "Classifier":
+        """With the length and scale that have the most evidence."""
+        options = (replace(self, length=length, scale=scale) for length, scale in itertools.product(LENGTHS, scales))
+        return max(options, key=lambda option: option.log_evidence)
