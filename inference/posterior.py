@@ -162,7 +162,7 @@ class Posterior:
         return searches(self)
 
     def simulation_error(self) -> pd.DataFrame:
-        """How far each mean and `p_best` may be off, from simulation noise and from the choice of threshold."""
+        """How far each mean, sd and `p_best` may be off, from simulation noise and from the choice of threshold."""
         from .likelihood_free.factors import simulation_error
 
         return simulation_error(self)

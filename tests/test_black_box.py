@@ -233,7 +233,7 @@ def test_a_killed_run_resumes_without_repeating_a_simulation(tmp_path):
         "def simulator(p, *_, shift=SHIFT):\n    return p['a'] + shift",
         "s = np.float32(SHIFT)\nsimulator = lambda p, *_: sum(v + s for v in p.values())",
         "def helper():\n    return SHIFT\nsimulator = lambda p, *_: p['a'] + helper()",
-        "class Model:\n s = SHIFT\n def run(self, p, *_):\n return p['a'] + self.s\nsimulator = Model().run",
+        "class M:\n s = SHIFT\n def run(self, p, *_):\n  return p['a'] + self.s\nsimulator = M().run",
     ],
     ids=["closure", "dict", "keyword", "generator", "helper", "method"],
 )

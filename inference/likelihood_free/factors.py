@@ -118,7 +118,7 @@ def _typed(kind: Any, value: Any, device: torch.device) -> Any:
 
 
 def simulation_error(posterior: Posterior) -> pd.DataFrame:
-    """How far each parameter's `mean` and `p_best` may be off because the likelihood was simulated.
+    """How far each parameter's `mean`, `sd` and `p_best` may be off because the likelihood was simulated.
 
     `error` is their standard deviation over likelihoods that fit the simulations equally well. `sensitivity` is
     the most that they move when every threshold is tightened, or loosened, by one step.
@@ -138,9 +138,10 @@ def simulation_error(posterior: Posterior) -> pd.DataFrame:
             log_weights[1:] += observation.weight * (others - factor.at(points))
 
     values = particles.points.values[:, chosen]
-    table = {}
-    for name, quantity in (("mean", values), ("p_best", (values == values.amax(0)).double())):
-        estimates = log_weights.softmax(1) @ quantity.T
+    weights, table = log_weights.softmax(1), {}
+    means = weights @ values.T
+    sds = (weights @ (values.T - means[0]).square() - (means - means[0]).square()).clamp(min=0).sqrt()
+    for name, estimates in (("mean", means), ("sd", sds), ("p_best", weights @ (values == values.amax(0)).double().T)):
         shifts = estimates[1:] - estimates[0]
         table[f"{name}_error"] = shifts[2:].square().mean(0).sqrt().tolist()
         table[f"{name}_sensitivity"] = shifts[:2].abs().amax(0).tolist()
@@ -164,10 +165,10 @@ def warn_of_misfit(name: str, search: Search) -> None:
 
 def warn_of_imprecision(posterior: Posterior, subject: str, *, ranked: bool) -> None:
     """`ranked` says that the parameters are comparable, so that `p_best` matters too."""
-    errors = simulation_error(posterior).fillna(0)
-    in_sds = (errors[["mean_error", "mean_sensitivity"]].max(axis=1) / posterior.summary()["sd"]).max()
-    in_chance = errors[["p_best_error", "p_best_sensitivity"]].max(axis=None) if ranked else 0
-    if in_sds > 0.75 or in_chance > 0.2:
-        size = f"{in_sds:.1f} posterior sds in a mean" if in_sds > 0.75 else f"{in_chance:.2f} in p_best"
-        advice = "Simulate more points, or more runs at each, or narrow the prior"
-        warnings.warn(f"{subject} may be off by {size}. {advice}", ImprecisionWarning, stacklevel=3)
+    errors, sd = simulation_error(posterior).fillna(0), posterior.summary()["sd"]
+    limits = [("mean", sd, 0.75, "a mean may be off by {:.1f} sds"), ("sd", sd, 0.4, "an sd may be off by {:.0%}")]
+    for name, unit, limit, words in [*limits, *[("p_best", 1, 0.2, "p_best may be off by {:.2f}")] * ranked]:
+        if (size := (errors[[f"{name}_error", f"{name}_sensitivity"]].max(axis=1) / unit).max()) > limit:
+            advice = "Simulate more points, or more runs at each, or narrow the prior"
+            warnings.warn(f"in {subject}, {words.format(size)}. {advice}", ImprecisionWarning, stacklevel=3)
+            return

@@ -61,9 +61,7 @@ def preference_figure(result: "PreferenceResult", agent: str, canvas: Canvas) ->
         figure.text((left[0] - 0.72) / WIDTH, height, title, rotation=90, ha="center", va="center", weight="bold")
 
     tables = [source.rows(agent) for source in results]
-    _draw_trend(
-        place(figure, 0.75, trend_top, 3.35, 1.65), place(figure, 4.85, trend_top, 3.35, 1.65), tables, goal_looks
-    )
+    _draw_trend(place(figure, 0.75, trend_top, 3.0, 1.65), place(figure, 4.5, trend_top, 3.0, 1.65), tables, goal_looks)
     return figure
 
 
