@@ -75,7 +75,7 @@ def _counted(prior: Prior, inputs: Tensor, distances: Tensor) -> Acceptances:
     if tries.median() >= MANY_REPEATS:
         thresholds = list(consistent_thresholds(distances))
     else:
-        thresholds = nearest_thresholds(distances, 0.15).tolist()
+        thresholds = nearest_thresholds(distances, 0.07).tolist()
     shares = torch.stack([(distances <= threshold).sum(1).double() / tries for threshold in thresholds])
 
     # Enough neighbours to hold twenty matches where there are any, or more if that predicts each point better.
