@@ -1,5 +1,7 @@
 """The `tom` command. Heavy libraries are imported inside each command, so that `--help` is instant."""
 
+import atexit
+import gc
 import signal
 import sys
 import warnings
@@ -15,6 +17,9 @@ class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         """What the user can mend becomes a message, with no traceback."""
         warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
+        # Collecting torch's and pandas' many objects, as they load and again at exit, takes a good part of a second.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that drafts and workers are cleared away
         try:
             return super().invoke(ctx)
