@@ -39,6 +39,8 @@ def section(result: "PreferenceResult", *, cards: bool = True) -> Section:
         "place; and under it the posterior once that trial is counted. With two goals, darker is more probable and "
         "the dashed line marks equal rewards."
     )
+    if result.method != "exact":
+        caption += " Ripples in a simulated posterior are noise."
     if any(len(belief.prior) > MOST_GOALS for belief in shown.values()):
         caption += f" Only an agent's {MOST_GOALS} likeliest favourites get a line."
     if any(len(result.study.agents[agent]) > MOST_PANELS for agent in shown):
