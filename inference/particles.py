@@ -12,7 +12,7 @@ from functools import cached_property, lru_cache
 import torch
 from torch import Tensor
 
-from .logspace import LOG_ZERO, effective_size
+from .logspace import effective_size, is_impossible
 from .priors import Prior
 from .smc import temper
 
@@ -109,7 +109,7 @@ class Particles:
 
     @property
     def impossible(self) -> bool:
-        return self.log_evidence < LOG_ZERO / 2
+        return bool(is_impossible(self.log_weights.max()))
 
     @cached_property
     def log_evidence(self) -> float:

@@ -121,7 +121,7 @@ class _Sweeper:
         """The common case, with sure outcomes and no discount. Values only rise, which makes a sweep cheaper."""
         rewards = self.mdp.rewards[:, :1] if self.mdp.rewards.stride(1) == 0 else self.mdp.rewards
         same_cost = bool((rewards == rewards[:1]).all())
-        # Single precision is twice as fast, and is exact while every sum is a small whole number.
+        # Single precision halves the memory that a sweep moves, and is exact while every sum is a small whole number.
         whole = same_cost and all(torch.equal(x, x.round()) for x in (rewards, values))
         small = float(rewards.abs().max()) * len(values) + float(values.nan_to_num(0, 0, 0).abs().max()) < 2**24
         work = values.float() if whole and small else values

@@ -87,9 +87,9 @@ class BlackBox:
         """Add one observation, made in `context`, and return the new `posterior`."""
         name, prior = self.posterior.name_for(name), self.posterior.prior
         self.method.check_size(prior)
-        points, failures = self.method.n_points(prior), list[dict[str, Any]]()
+        points = self.method.n_points(prior)
         with progress_bar(None, name, points * (self.method.repeats or 1), self.progress) as bar:
-            measure = _Measure(self, observed, context, bar.update, failures)
+            measure = _Measure(self, observed, context, bar.update)
             factor = self.method.factor(measure, self.posterior, prior, derive_seed(self.seed, name))
             factor = replace(factor, search=replace(factor.search, misfit=measure.misfit(factor.search)))
         self.posterior = self.posterior.update(factor, name)
@@ -99,6 +99,7 @@ class BlackBox:
         treatment = {"abc": "counted as no match", "elfi": "left out, or given the worst distance if alone"}.get(
             self.method.name, treatment
         )
+        failures = list(measure.failures())
         self._failures += [{"observation": name, **failure, "treatment": treatment} for failure in failures]
         if failures:
             warnings.warn(f"{len(failures)} simulations for observation {name!r} failed; see .failures", stacklevel=2)
@@ -117,7 +118,7 @@ class BlackBox:
         """One observation's problem as an `elfi.ElfiModel`, to run ELFI's methods on its node `distance`."""
         from .elfi_bridge import to_model
 
-        measure = _Measure(self, observed, context, lambda _: None, [])
+        measure = _Measure(self, observed, context, lambda _: None)
         return to_model(measure, self.posterior.prior, self.posterior.device)
 
     def page(self, observed: Any, context: Any) -> Page:
@@ -159,11 +160,9 @@ def _run(job: Job, timeout: float) -> tuple[Outcome, float]:
 class _Measure:
     """One observation's distances as a function of the parameters, which is all that a method needs."""
 
-    def __init__(
-        self, box: BlackBox, observed: Any, context: Any, advance: Callable[[int], Any], failures: list[dict[str, Any]]
-    ) -> None:
+    def __init__(self, box: BlackBox, observed: Any, context: Any, advance: Callable[[int], Any]) -> None:
         _check_observation(observed, box.distance)
-        self.box, self.advance, self.failures = box, advance, failures
+        self.box, self.advance = box, advance
         self.job = partial(Job, box.simulator, box.distance, observed, context, bool(box.batched))
         self.page = box.page(observed, context)
         self.works = False
@@ -186,13 +185,15 @@ class _Measure:
             self.advance(len(jobs[call]))
         if not self.works and len(like) > 1:
             self._give_up()
-        for call, job in jobs.items():
-            self.results.append((job, outcomes[call]))
-            for row in np.flatnonzero(np.isinf(outcomes[call].distances).any(1)):
-                parameters = {name: float(column[row]) for name, column in job.values.items()}
-                self.failures.append({"parameters": parameters, "seed": job.seed, "reason": outcomes[call].failure})
+        self.results += [(job, outcomes[call]) for call, job in jobs.items()]
         table = stacked([outcomes[call].distances for call in jobs])
         return torch.as_tensor(table.reshape(len(like), -1), device=like.device)
+
+    def failures(self) -> Iterator[dict[str, Any]]:
+        for job, outcome in self.results:
+            for row in np.flatnonzero(np.isinf(outcome.distances).any(1)):
+                parameters = {name: float(column[row]) for name, column in job.values.items()}
+                yield {"parameters": parameters, "seed": job.seed, "reason": outcome.failure}
 
     def misfit(self, search: Search) -> bool:
         """If the nearest run is hardly nearer than many others, see whether runs differ that much among themselves."""

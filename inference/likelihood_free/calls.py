@@ -44,12 +44,11 @@ class Job:
         began = time.perf_counter()
         try:
             result = _within(timeout, lambda: self.simulator(parameters, self.context, self.seed))
+        except Hung as error:
+            return self.failed(f"Hung: {error}", timeout), 0.0
         except (Exception, SystemExit) as error:
-            if len(self) > 1 and not isinstance(error, Hung):
-                return self._in_halves(timeout), 0.0
-            return self.failed(
-                f"{type(error).__name__}: {error}"[:300], timeout if isinstance(error, Hung) else math.inf
-            ), 0.0
+            reason = f"{type(error).__name__}: {error}"[:300]
+            return self._in_halves(timeout) if len(self) > 1 else self.failed(reason), 0.0
         seconds = time.perf_counter() - began
 
         outputs = result if self.batched else [result]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -31,11 +32,11 @@ class _Runs:
     distances: Tensor
     iterations: int  # that a fit may take
 
-    @property
+    @cached_property
     def tries(self) -> Tensor:
         return self.distances.isfinite().sum(1).double()
 
-    @property
+    @cached_property
     def pooled(self) -> Tensor:
         return self.distances[self.distances.isfinite()]
 

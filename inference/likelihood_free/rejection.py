@@ -40,9 +40,8 @@ class Acceptances(SimulatedFactor):
     def rethresholded(self) -> tuple[Self, Self]:
         """The neighbourhood blurs as the threshold does, so it tightens and loosens with it."""
         fewer, more = max(self.neighbours // 2, 1), min(2 * self.neighbours + 2, len(self.inputs))
-        return replace(self, shares=self.shares[1:], neighbours=fewer), replace(
-            self, shares=self.shares[2:], neighbours=more
-        )
+        tighter = replace(self, shares=self.shares[1:], neighbours=fewer)
+        return tighter, replace(self, shares=self.shares[2:], neighbours=more)
 
 
 def nearest(inputs: Tensor, points: Tensor, k: int) -> Tensor:
