@@ -19,8 +19,8 @@ Rows = Tensor | slice
 Backup = Callable[[Tensor, Rows], Tensor]
 
 
-class NotConverged(RuntimeError):
-    """The values kept changing."""
+class NotConverged(ValueError):
+    """The values kept changing. A `ValueError`, since the cause is the rewards or the settings."""
 
 
 def value_iteration(

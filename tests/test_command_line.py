@@ -176,3 +176,8 @@ def test_calibration_of_a_design(cases, tmp_path):
 def test_real_stimuli_get_a_report(human_data, tmp_path, command):
     run(command, human_data / "yu2024_goal_guesses", "--out", tmp_path)
     assert "25 trials" in words(tmp_path / "report.html")
+
+
+def test_planning_that_does_not_settle_gives_a_message(cases, monkeypatch):
+    monkeypatch.setattr("tom.simulators.planning.EXTRA_SWEEPS", 10)
+    assert "did not settle" in run("goals", cases / "goals", "--agent", "maxent", "--beta", 0.001, fails=True).stderr
