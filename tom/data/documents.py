@@ -1,4 +1,4 @@
-"""Reading JSON and YAML files into plain data."""
+"""Finding files, and reading them into text or, from JSON and YAML, plain data."""
 
 import json
 from collections import Counter
@@ -12,6 +12,8 @@ import yaml
 from tom.errors import InputError, at
 
 SUFFIXES = (".json", ".yaml", ".yml")
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+TABLES = (".csv", ".tsv", *WORKBOOKS)
 MAX_BYTES = 256 * 2**20
 MAX_DEPTH = 100
 MAX_YAML_VALUES = 20_000_000  # with every alias written out
@@ -19,19 +21,37 @@ MAX_YAML_VALUES = 20_000_000  # with every alias written out
 
 def read_document(path: Path) -> Any:
     with at(path):
-        if not path.exists():
-            raise InputError("there is no such file or folder")
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"the file is larger than the limit of {MAX_BYTES // 2**20} MB")
-        match = charset_normalizer.from_bytes(
-            path.read_bytes(), threshold=1.0, cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"]
-        ).best()
-        if match is None:
-            raise InputError("this is not a text file; save it as UTF-8")
-        text = str(match)
-        if not text.strip():
-            raise InputError("the file is empty")
-        return _yaml(text) if path.suffix.lower() in SUFFIXES[1:] else _json(text)
+        return (_yaml if path.suffix.lower() in SUFFIXES[1:] else _json)(read_text(path))
+
+
+def read_bytes(path: Path) -> bytes:
+    if not path.exists():
+        raise InputError("there is no such file or folder")
+    if path.is_dir():
+        raise InputError("this is a folder, not a file")
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"the file is larger than the limit of {MAX_BYTES // 2**20} MB")
+    return path.read_bytes()
+
+
+def read_text(path: Path) -> str:
+    match = charset_normalizer.from_bytes(
+        read_bytes(path), threshold=1.0, cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"]
+    ).best()
+    if match is None:
+        raise InputError("this is not a text file; save it as UTF-8")
+    text = str(match)
+    if not text.strip():
+        raise InputError("the file is empty")
+    return text
+
+
+def find_file(folder: Path, stem: str, suffixes: Sequence[str]) -> Path | None:
+    """The one file with this name, in any letter case."""
+    found = sorted(file for file in folder.iterdir() if file.stem.lower() == stem and file.suffix.lower() in suffixes)
+    if len(found) > 1:
+        raise InputError(f"{folder}: both {found[0].name} and {found[1].name} are here; keep one")
+    return found[0] if found else None
 
 
 def _no_duplicates(pairs: Sequence[tuple[Any, Any]]) -> dict[Any, Any]:

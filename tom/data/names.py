@@ -1,0 +1,63 @@
+"""Finding trials, goals and columns under the names that people type."""
+
+import re
+from collections.abc import Iterable
+from functools import cached_property
+
+from tom.errors import InputError
+
+
+def words(text: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"[^\W_]+", text.casefold()))
+
+
+def key(header: str) -> str:
+    """`Subject ID`, `subject_id` and `subjectId` are one header."""
+    return "".join(words(header))
+
+
+def loose(name: str) -> str:
+    return " ".join(name.casefold().replace("_", " ").split())
+
+
+class Names:
+    """Names that may be typed in another letter case, or with spaces for underscores."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self.exact = dict.fromkeys(names)
+        self._loose: dict[str, list[str]] = {}
+        for name in self.exact:
+            self._loose.setdefault(loose(name), []).append(name)
+
+    def find(self, text: str) -> str:
+        """The name that is meant, or an empty text."""
+        found = [text] if text in self.exact else self._loose.get(loose(text), [""])
+        if len(found) > 1:
+            raise InputError(f"{text!r} could be {found[0]!r} or {found[1]!r}; spell it exactly")
+        return found[0]
+
+    @cached_property
+    def _spellings(self) -> dict[tuple[str, ...], list[str]]:
+        spellings: dict[tuple[str, ...], list[str]] = {}
+        for name in self.exact:
+            spellings.setdefault(words(name), []).append(name)
+        return spellings
+
+    @cached_property
+    def _longest(self) -> int:
+        return max(map(len, self._spellings), default=0)
+
+    def take(self, text: tuple[str, ...]) -> tuple[str, tuple[str, ...]]:
+        """The name that some words spell, and the words left over. Of several, only one that ends them counts."""
+        runs = [
+            (start, end)
+            for start in range(len(text))
+            for end in range(start + 1, min(start + self._longest, len(text)) + 1)
+            if text[start:end] in self._spellings
+        ]
+        runs = [run for run in runs if not any(a <= run[0] and run[1] <= b and (a, b) != run for a, b in runs)]
+        if len({text[start:end] for start, end in runs}) > 1:
+            runs = [run for run in runs if run[1] == len(text)]
+        if not runs or len(names := self._spellings[text[slice(*runs[-1])]]) > 1:
+            return "", text
+        return names[0], text[: runs[-1][0]] + text[runs[-1][1] :]
