@@ -66,9 +66,12 @@ def _workbook(content: bytes) -> dict[str, Grid]:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         grids = {}
         for name in book.sheet_names:
-            sheet = book.get_sheet_by_name(name)
+            sheet = book.get_sheet_by_name(name, load_merged_cells=True)
             check_size(sheet.total_height, sheet.total_width)
             grids[name] = [list(map(as_text, row)) for row in sheet.to_python(skip_empty_area=False)]
+            for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():  # an id merged down a block of rows
+                for row in grids[name][top + 1 : bottom + 1]:
+                    row[column : column + 1] = grids[name][top][column : column + 1]
         return grids
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(f"this cannot be read as a workbook ({error}); save it again, or as CSV") from None

@@ -36,6 +36,9 @@ class Names:
             raise InputError(f"{text!r} could be {found[0]!r} or {found[1]!r}; spell it exactly")
         return found[0]
 
+    def spell(self, text: str) -> str:
+        return self.find(text) or text
+
     @cached_property
     def _spellings(self) -> dict[tuple[str, ...], list[str]]:
         spellings: dict[tuple[str, ...], list[str]] = {}

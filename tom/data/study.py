@@ -11,7 +11,7 @@ import numpy as np
 from tom.errors import InputError, at, unknown
 from tom.inference.files import replacing
 
-from .documents import SUFFIXES, read_document
+from .documents import SUFFIXES, TABLES, find_file, read_document
 from .records import sort_keys
 from .trials import Trial
 from .worlds import World
@@ -100,36 +100,52 @@ class Study:
             draft.write_text("{" + ",\n".join(parts) + "}\n", encoding="utf-8")
 
 
-def load_study(path: str | Path) -> Study:
-    """Read a folder with `worlds.json` and `trials.json`, or one JSON or YAML file with `worlds` and `trials`."""
-    path = Path(path).expanduser()
+def load_study(path: str | Path, *, trials: str | Path | None = None) -> Study:
+    """Read a folder with `worlds.json` and `trials.json`, or one JSON or YAML file with `worlds` and `trials`.
+
+    The trials may instead be a table with a row for each step: `trials.csv` in the folder, or the file `trials`,
+    which takes the place of any trials at `path`.
+    """
+    path, other = Path(path).expanduser(), Path(trials).expanduser() if trials else None
     if path.is_dir():
-        files = _find(path, "worlds"), _find(path, "trials")
-        worlds, trials = map(read_document, files)
+        files = _find(path, "worlds", SUFFIXES), other or _find(path, "trials", (*SUFFIXES, *TABLES))
+        parts = {"worlds": read_document(files[0])}
     else:
-        files, document = (path, path), read_document(path)
-        with at(path):
-            if not isinstance(document, dict):
-                raise InputError("expected the keys 'worlds' and 'trials'; for separate files, give their folder")
-            parts, rest = sort_keys(document, ("worlds", "trials", "meta"))
-            if missing := [key for key in ("worlds", "trials") if key not in parts]:
-                raise InputError(f"the key {missing[0]!r} is missing or empty")
-            if settings := [key for key in rest if key not in _NOTES]:
-                raise InputError(f"unknown key {settings[0]!r} beside 'worlds' and 'trials'; put notes under 'meta'")
-        worlds, trials = parts["worlds"], parts["trials"]
-    return Study(_entries(World, worlds, files[0]), _entries(Trial, trials, files[1]), files=files)
+        files = path, other or path
+        parts = _parts(path, ("worlds",) if other else ("worlds", "trials"))
+    worlds = _entries(World, parts["worlds"], files[0])
+    if files[1].suffix.lower() in TABLES:
+        from .steps import read_steps  # only tables need pandas, which is slow to import
+
+        return Study(worlds, read_steps(files[1], worlds), files=files)
+    entries = parts["trials"] if files[1] == path and not other else read_document(files[1])
+    return Study(worlds, _entries(Trial, entries, files[1]), files=files)
 
 
 _NOTES = ("name", "title", "description", "notes", "version", "$schema")
 
 
-def _find(folder: Path, stem: str) -> Path:
-    found = sorted(file for file in folder.iterdir() if file.stem.lower() == stem and file.suffix.lower() in SUFFIXES)
-    if len(found) > 1:
-        raise InputError(f"{folder}: both {found[0].name} and {found[1].name} are here; keep one")
-    if not found:
+def _parts(path: Path, needed: Sequence[str]) -> dict[str, object]:
+    if path.suffix.lower() in TABLES:
+        raise InputError(f"{path}: a table has no worlds; give the study that has them, and this file as its trials")
+    document = read_document(path)
+    with at(path):
+        if isinstance(document, list) and "trials" not in needed:
+            return {"worlds": document}
+        if not isinstance(document, dict):
+            raise InputError("expected the keys 'worlds' and 'trials'; for separate files, give their folder")
+        parts, rest = sort_keys(document, ("worlds", "trials", "meta"))
+        if missing := [key for key in needed if key not in parts]:
+            raise InputError(f"the key {missing[0]!r} is missing or empty")
+        if settings := [key for key in rest if key not in _NOTES]:
+            raise InputError(f"unknown key {settings[0]!r} beside 'worlds' and 'trials'; put notes under 'meta'")
+    return parts
+
+
+def _find(folder: Path, stem: str, suffixes: Sequence[str]) -> Path:
+    if not (file := find_file(folder, stem, suffixes)):
         raise InputError(f"{folder}: there is no {stem}.json in this folder")
-    return found[0]
+    return file
 
 
 def _entries(kind: type[Entry], given: object, file: Path) -> list[Entry]:

@@ -18,6 +18,7 @@ from .targets import Target
 
 _RESPONSES = ("response", "responses", "buttonpressed")  # the last two in version 6
 _ASKING = "survey|slider|button"
+_UNNAMED = "jsPsych stores only a position; give the labels of the buttons, in order"
 
 
 def recognise(columns: Columns) -> bool:
@@ -68,18 +69,10 @@ def read(answers: Answers, columns: Columns, labels: Sequence[str], lowest: floa
     for part in found:
         live[part] = found[part].where(found[part].notna(), live[part].to_numpy()).to_numpy()
     answers.live = live
-    answers.drop(live["trial"] == "", "not a rating trial", str, "plugin")
-    answers.drop(
-        answers.live["value"] == _UNNAMED,
-        "unnamed button",
-        lambda _: "jsPsych stores only a button's position; give the labels of the buttons, in order",
-        "value",
-    )
+    answers.drop((live["trial"] == "") & (live["item"] == ""), "not a rating trial", str, "plugin")
+    answers.drop(answers.live["value"] == _UNNAMED, "unnamed button", str, "value")
     if answers.live["plugin"].str.contains("likert").any():
         answers.notes.append(f"jsPsych counts Likert levels from 0, so {lowest:g} was added to each.")
-
-
-_UNNAMED = "\0"
 
 
 def _is_missing(text: str) -> bool:

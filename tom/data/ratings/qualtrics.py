@@ -26,6 +26,10 @@ def _import_ids(sheet: Sheet) -> bool:
     return any('"importid"' in cell.lower() for cell in sheet.cells[1:2].to_numpy().flat)
 
 
+def _is_bookkeeping(name: str) -> bool:
+    return bool(_BOOKKEEPING.fullmatch(key(name))) or "DO" in name.split("_")  # DO is the display order
+
+
 def read(answers: Answers) -> tuple[dict[str, str], pd.Index]:
     """The text of each question by its column, and the rows that are real responses."""
     sheet = answers.sheet
@@ -35,5 +39,5 @@ def read(answers: Answers) -> tuple[dict[str, str], pd.Index]:
         answers.report("preview", f"{column} is " + responses[column][unreal])
         responses = responses[~unreal]
     texts = sheet.cells.iloc[0].items()
-    questions = {name: text for name, text in texts if not (_BOOKKEEPING.fullmatch(key(name)) or "_DO" in name)}
+    questions = {name: text for name, text in texts if not _is_bookkeeping(name)}
     return questions, responses.index
