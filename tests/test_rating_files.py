@@ -78,6 +78,8 @@ def test_a_tidy_table(load, tmp_path):
         TIDY.replace("\n", "\r\n\r\n,,,\r\n"),
         "Ratings, second wave\nExported:,today\n\n" + TIDY,
         TIDY.upper(),
+        TIDY.replace("red", "\N{FULLWIDTH LATIN SMALL LETTER R}ed."),
+        "id,task1_2_blue,task1_2_red,task1_1_blue,task1_1_red\n007,2,4,1,5\nNA,5,1,3,3\nTotal,7,5,4,8\n",
         TIDY.replace(HEADER, "Subject ID,stimulus,Goal,response\n"),
         TIDY.replace("NA,task1_1,red", HEADER + "NA,task1_1,red"),
         "id,age,task1_1_red,Task1_1 - Blue,red.task1_2,task1_2/blue\n007,30,5,1,4,2\nNA,41,3,3,1,5\n",
@@ -87,6 +89,11 @@ def test_a_tidy_table(load, tmp_path):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_other_ways_of_writing_a_table_change_nothing(load, text, encoding):
     assert rows(load(text, encoding=encoding)) == LIKERT
+
+
+def test_a_few_chinese_characters_are_not_taken_for_windows_1252(load):
+    name = "咖碧蕉侧" * 6
+    assert rows(load(as_csv(likert_screens("007")).replace("007", name)))[0][0] == name
 
 
 def test_a_workbook(tmp_path):

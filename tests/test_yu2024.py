@@ -55,7 +55,7 @@ def test_the_columns_are_paired_again(source, tmp_path):
     ]
     guesses = load_ratings(None, tom.load_study(tmp_path / "yu2024_goal_guesses")).table.query("rating == 1")
     chosen = guesses[["participant", "trial", "item"]].to_numpy().tolist()
-    assert chosen == [["p001", "t01", "A"], ["p001", "t00", "B"], ["p002", "t00", "B"]]
+    assert chosen == [["p001", "t00", "B"], ["p001", "t01", "A"], ["p002", "t00", "B"]]
 
 
 def test_a_download_and_a_checkout_on_windows_give_the_same_files(source, url, tmp_path):

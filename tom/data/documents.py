@@ -1,6 +1,7 @@
 """Finding files, and reading them into text or, from JSON and YAML, plain data."""
 
 import json
+import math
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -35,9 +36,11 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path) -> str:
-    match = charset_normalizer.from_bytes(
-        read_bytes(path), threshold=1.0, cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"]
-    ).best()
+    matches = charset_normalizer.from_bytes(
+        read_bytes(path), threshold=math.inf, cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"]
+    )
+    # Valid UTF-8 is UTF-8, even where a few Chinese characters would score better as Windows-1252.
+    match = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
     if match is None:
         raise InputError("this is not a text file; save it as UTF-8")
     text = str(match)

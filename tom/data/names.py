@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from functools import cached_property
+from unicodedata import normalize
 
 from tom.errors import InputError
 
@@ -17,11 +18,12 @@ def key(header: str) -> str:
 
 
 def loose(name: str) -> str:
-    return " ".join(name.casefold().replace("_", " ").split())
+    """Without what typing or exporting changes: letter case, spacing, a full stop, or the `.0` of `7.0`."""
+    return " ".join(normalize("NFKC", name).casefold().replace("_", " ").rstrip(".").removesuffix(".0").split())
 
 
 class Names:
-    """Names that may be typed in another letter case, or with spaces for underscores."""
+    """Names that may be typed loosely."""
 
     def __init__(self, names: Iterable[str]) -> None:
         self.exact = dict.fromkeys(names)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -62,7 +63,7 @@ class Sheet:
 def number(text: str) -> float:
     """With a decimal point or comma. NaN for anything else."""
     try:
-        value = float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-").replace("_", "?"))
+        value = float(normalize("NFKC", text).replace(",", ".").replace("\N{MINUS SIGN}", "-").replace("_", "?"))
     except ValueError:
         return math.nan
     return value if math.isfinite(value) else math.nan

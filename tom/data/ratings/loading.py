@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from tom.data.documents import TABLES, find_file
@@ -67,6 +68,7 @@ def load_ratings(
     with at(file):
         answers = read_answers(Columns(sheet, targets, mapping), levels, bounds[0] if bounds else 1.0)
         matching.exclude_participants(answers, _listed(exclude))
+        matching.drop_summaries(answers)
         if in_column := (answers.live["question"] != "").any():
             question = matching.choose_question(answers, "question", question)
         matching.name_choices(answers, targets, levels, kind == "choice" or not (kind or bounds or levels))
@@ -78,7 +80,7 @@ def load_ratings(
         matching.require_some(answers, targets)
         table, kind, bounds = _measure(answers, study, levels, kind, bounds)
         matching.require_some(answers, targets)
-    table, dropped = table[list(_TYPES)].astype(_TYPES).reset_index(drop=True), answers.dropped
+    table, dropped = _in_order(table, targets)[list(_TYPES)].astype(_TYPES), answers.dropped
     return Ratings(table, kind, bounds, question, dropped, answers.notes + _counts(table, dropped), file)
 
 
@@ -107,6 +109,13 @@ def _measure(
         f"on a scale from {scale[0]:g} to {scale[1]:g}{' (inferred)' * guessed}."
     )
     return table, kind, scale
+
+
+def _in_order(table: pd.DataFrame, targets: Targets) -> pd.DataFrame:
+    """Participants as in the file, and the rest as in the study, so that the layout makes no difference."""
+    orders = {"participant": table["participant"].unique(), "trial": targets.trials.exact, "item": targets.goals.exact}
+    ranks = {name: pd.Index(list(order)).get_indexer(table[name]) for name, order in orders.items()}
+    return table.take(np.lexsort([ranks["item"], table["step"], ranks["trial"], ranks["participant"]])).reset_index()
 
 
 def _counts(table: pd.DataFrame, dropped: pd.DataFrame) -> list[str]:

@@ -12,15 +12,26 @@ from .answers import Answers, some
 from .targets import Targets
 
 CELL = ["trial", "step", "item"]
+_UNSAID = -1  # in place of a step
+_SUMMARIES = ("total", "sum", "mean", "average", "median")
 
 
 def exclude_participants(answers: Answers, names: Sequence[str]) -> None:
+    if not names:
+        return
     known = Names(filter(None, answers.live["participant"].unique()))
     for name in names:
         if not known.find(name):
             cause = unknown("participant", name, known.exact) if known.exact else "the file names no participants"
             raise InputError(f"cannot exclude {name!r}: {cause}")
     answers.drop(answers.live["participant"].isin(map(known.find, names)), "excluded participant", str, "participant")
+
+
+def drop_summaries(answers: Answers) -> None:
+    """Rows such as `Total`, below the participants' own."""
+    summary = answers.sheet.each(lambda name: name.lower().rstrip(":") in _SUMMARIES, answers.live["participant"])
+    if not summary.all():
+        answers.drop(summary, "summary row", str, "participant")
 
 
 def choose_question(answers: Answers, column: str, wanted: str | None) -> str | None:
@@ -100,9 +111,6 @@ def check_steps(answers: Answers, targets: Targets) -> None:
     answers.live["step"] = answers.live["step"].astype(int)
     moves = answers.sheet.each(lambda trial: trials[trial].moves, answers.live["trial"]).astype(int)
     answers.drop(answers.live["step"] > moves, "no such step", "step {} of trial {!r}".format, "step", "trial")
-
-
-_UNSAID = -1
 
 
 def _step(targets: Targets, trial: str, text: str) -> int:
