@@ -19,13 +19,21 @@ def drift(log_joint: Tensor, log_prior: Tensor, switch: Tensor | float) -> Tenso
     return torch.logaddexp(log_joint + safe_log(1 - switch), redrawn + safe_log(switch))
 
 
-def forward(log_prior: Tensor, log_likelihood: Tensor, lengths: np.ndarray, switch: Tensor | float = 0.0) -> Tensor:
+def forward(
+    log_prior: Tensor,
+    log_likelihood: Tensor,
+    lengths: np.ndarray,
+    switch: Tensor | float = 0.0,
+    forgetting: Tensor | None = None,
+) -> Tensor:
     """The messages of many sequences of different lengths, at the start and after every step.
 
     Args:
         log_prior: `[sequences, ..., hypotheses]`.
         log_likelihood: `[steps, ..., hypotheses]`, the steps of one sequence after those of another.
         lengths: the number of steps in each sequence.
+        forgetting: the share of its log evidence that fades before each step. With it, only the ratios of the
+            hypotheses mean anything.
 
     Returns:
         `[steps + sequences, ..., hypotheses]`: each sequence's prior, followed by one message for each step.
@@ -40,7 +48,8 @@ def forward(log_prior: Tensor, log_likelihood: Tensor, lengths: np.ndarray, swit
     prior = log_prior[by_length].expand(-1, *log_likelihood.shape[1:])
     messages = [prior]
     for step in log_likelihood[first_step[sequence] + time].split(running.tolist()) if len(time) else ():
-        messages.append(drift(messages[-1][: len(step)], prior[: len(step)], switch) + step)
+        before, start = messages[-1][: len(step)], prior[: len(step)]
+        messages.append(drift(before if forgetting is None else before.lerp(start, forgetting), start, switch) + step)
 
     first_row = first_step + np.arange(len(lengths))
     place = np.empty(len(time) + len(lengths), np.int64)

@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 import tom
 from tom.reports import preference_report
 from tom.reports.drawing import CROSS, draw_map, goal_key, legend, looks, place, probability_axis, style
-from tom.reports.pages import Card, image, listing, page, percent
+from tom.reports.pages import Card, figure_writers, image, listing, page, percent
 from tom.results.tables import Writer, csv_writers
 
 STIMULI = Path(__file__).parent / "examples" / "robots.json"
@@ -20,7 +20,9 @@ LOOKS = looks(["red", "blue"])
 READ_OUTS = {"normalised_mean": "Normalised mean", "p_best": "P(preferred)"}
 
 
-def files(seed: int, device: str) -> dict[str, Writer]:
+def files(seed: int, device: str, data: Path | None = None) -> dict[str, Writer]:
+    if data:
+        raise tom.InputError("the robot study takes no data; to fit ratings of its stimuli, use `tom fit`")
     study = tom.load_study(STIMULI)
     result = tom.infer_preferences(study, method="bolfi", beta=3.0, lapse=0.0, seed=seed, device=device)
     assert result.exact is not None
@@ -57,16 +59,11 @@ def files(seed: int, device: str) -> dict[str, Writer]:
     return {
         **result.files(),
         **csv_writers({"read_outs": table}),
-        **{f"read_outs.{kind}": partial(_save, overview) for kind in ("svg", "pdf")},
-        **{f"stimuli/{trial.id}.svg": partial(_save, _stimulus(study, trial)) for trial in study},
+        **figure_writers({"read_outs": overview}),
+        **figure_writers({f"stimuli/{trial.id}": _stimulus(study, trial) for trial in study}, ["svg"]),
         "robots.json": partial(shutil.copyfile, STIMULI),
         "report.html": lambda path: path.write_text(page("The robot experiment", [section]), encoding="utf-8"),
     }
-
-
-@style()
-def _save(figure: Figure, path: Path) -> None:
-    figure.savefig(path)
 
 
 def _story(study: tom.Study, task: str, table: pd.DataFrame) -> str:

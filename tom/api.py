@@ -14,7 +14,7 @@ from tom.inference.likelihood_free.methods import METHODS, Method, pick_method
 from tom.inference.priors import Uniform
 from tom.inference.progress import progress_bar
 from tom.inference.workers import Workers
-from tom.minds.agents import Agent, Learner, make_agent
+from tom.minds.agents import Agent, AgentLike, Learner, make_agent
 from tom.minds.arena import Device, pick_device
 from tom.minds.observer import Assumptions, Beliefs, Beta
 from tom.minds.preferences import RewardPrior, Updater, chain, episodes, first_beliefs
@@ -23,14 +23,14 @@ from tom.results.goals import GoalResult
 from tom.results.preferences import PreferenceResult
 
 
-def _study(study: Study | str | Path) -> Study:
+def as_study(study: Study | str | Path) -> Study:
     return study if isinstance(study, Study) else load_study(study)
 
 
 def infer_goals(
     study: Study | str | Path,
     *,
-    agent: Agent | str = "boltzmann",
+    agent: AgentLike = "boltzmann",
     beta: Beta = None,
     lapse: float | None = None,
     switch: float = 0.0,
@@ -40,14 +40,14 @@ def infer_goals(
     """The belief over each trial's goals after every step.
 
     Args:
-        agent: "boltzmann", "optimal", "maxent", or any `Agent`.
+        agent: "boltzmann", "optimal", "maxent", "human", the file or folder of a cloned model, or any `Agent`.
         beta: the agent's rationality (2 unless the agent has its own). With "infer", or a prior such as
             `LogUniform(0.5, 5)`, it is inferred for each individual over that individual's trials.
         lapse: the chance of a random move (0.02 unless the agent has its own).
         switch: the chance, before each move, that the goal is drawn again from the prior.
         prior: a weight for each goal's name. Equal by default; a goal out of reach always gets 0.
     """
-    study, assumptions = _study(study), Assumptions.of(agent, beta, lapse, prior, switch)
+    study, assumptions = as_study(study), Assumptions.of(agent, beta, lapse, prior, switch)
     return GoalResult(study, Beliefs(Walks(study, pick_device(device)), assumptions))
 
 
@@ -55,7 +55,7 @@ def infer_preferences(
     study: Study | str | Path,
     *,
     method: str | Method | None = None,
-    agent: Agent | str = "boltzmann",
+    agent: AgentLike = "boltzmann",
     beta: float | None = None,
     lapse: float | None = None,
     reward_range: tuple[float, float] = (0.0, 20.0),
@@ -81,7 +81,7 @@ def infer_preferences(
         workers: a number of local processes, a Dask scheduler's address, or an executor.
         progress: whether to show a bar. By default one appears on a terminal or in a notebook, for long work.
     """
-    study, device, model = _study(study), pick_device(device), make_agent(agent, beta=beta, lapse=lapse)
+    study, device, model = as_study(study), pick_device(device), make_agent(agent, beta=beta, lapse=lapse)
     updater = Updater(_likelihood_free(method, model), pick_distance(distance), seed)
     if store is not None:
         updater = replace(updater, code=(identity(model), identity(updater.distance), repr(updater.method)))

@@ -15,7 +15,7 @@ from tom.inference.likelihood_free.methods import Method, derive_seed
 from tom.inference.posterior import Posterior
 from tom.inference.priors import Prior, PriorLike
 from tom.inference.workers import Workers
-from tom.minds.agents import Agent, Learner, check_range, make_agent
+from tom.minds.agents import Agent, AgentLike, Learner, check_range, make_agent
 from tom.minds.arena import Device
 from tom.minds.simulation import random_world, simulate
 from tom.results.calibration import Calibration
@@ -43,7 +43,7 @@ def calibrate_preferences(
     design: Study | None = None,
     *,
     methods: Sequence[str | Method] = (),
-    agent: Agent | str = "boltzmann",
+    agent: AgentLike = "boltzmann",
     beta: float | None = None,
     lapse: float | None = None,
     reward_range: tuple[float, float] = (0.0, 20.0),

@@ -72,15 +72,20 @@ def calibrate(design: Path | None, agent: str, csv: Path | None, out: Path | Non
 
 
 @click.command()
-@click.argument("name", type=choice("robots"))
+@click.argument("name", type=choice("robots", "beliefs-data"))
+@click.option(
+    "--data", type=click.Path(exists=True, file_okay=False, path_type=Path), help="The human data, if it needs any."
+)
 @folder_option("Where to write the report, tables and figures.", required=True)
 @run_options
-def study(name: str, out: Path, seed: int, device: str) -> None:
+def study(name: str, data: Path | None, out: Path, seed: int, device: str) -> None:
     """Run a named study.
 
     robots: eight robots choose between two charging stations, five times each; BOLFI beside the exact posterior.
+
+    beliefs-data: the beliefs paper's Experiments 4 and 5.1, on the folder that `tom data yu2024` makes.
     """
-    deliver(lambda: import_module(f"tom.studies.{name}").files(seed, device), out)
+    deliver(lambda: import_module(f"tom.studies.{name.replace('-', '_')}").files(seed, device, data), out)
 
 
 @click.command()

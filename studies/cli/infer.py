@@ -8,12 +8,14 @@ import click
 import tom
 
 from .options import (
+    agent_option,
     choice,
     cluster_options,
     deliver,
     discount_option,
     lapse_option,
     output_options,
+    pairs,
     pick_workers,
     preference_options,
     protect,
@@ -27,27 +29,16 @@ def _beta(_context: object, _option: object, text: str | None) -> float | str | 
     return text if text is None else "infer" if text.lower() == "infer" else click.FLOAT(text)
 
 
-def _weights(_context: object, _option: object, pairs: tuple[str, ...]) -> dict[str, float] | None:
-    if not all("=" in pair for pair in pairs):
-        raise click.BadParameter("write each weight as GOAL=WEIGHT")
-    weights = {goal.strip(): click.FLOAT(weight) for goal, _, weight in (pair.rpartition("=") for pair in pairs)}
-    if len(weights) < len(pairs):
-        raise click.BadParameter("give each goal's weight only once")
-    return weights or None
-
-
 @click.command(
     epilog="\b\nExamples:\n  tom goals my-study --out results\n  tom goals my-study --beta infer --switch 0.05 --csv -"
 )
 @study_argument
+@agent_option("boltzmann", "optimal", "maxent")
 @click.option(
-    "--agent",
-    type=choice("boltzmann", "optimal", "maxent"),
-    default="boltzmann",
-    help="How the agent is assumed to move.",
-)
-@click.option(
-    "--beta", callback=_beta, metavar="FLOAT|infer", help="Rationality: 0 is random, 10 nearly optimal.  [default: 2]"
+    "--beta",
+    callback=_beta,
+    metavar="FLOAT|infer",
+    help="Rationality: 0 is random, 10 nearly optimal.  [default: 2; a clone: 1]",
 )
 @lapse_option
 @discount_option
@@ -55,27 +46,33 @@ def _weights(_context: object, _option: object, pairs: tuple[str, ...]) -> dict[
 @click.option(
     "--prior",
     multiple=True,
-    callback=_weights,
+    callback=pairs("GOAL=WEIGHT", click.FLOAT),
     metavar="GOAL=WEIGHT",
     help="Give once for each goal.  [default: equal]",
 )
 @output_options
 @run_options
 def goals(
-    study: Path, agent: str, discount: float | None, csv: Path | None, out: Path | None, seed: int, **options: Any
+    study: "tom.Study",
+    agent: str,
+    discount: float | None,
+    csv: Path | None,
+    out: Path | None,
+    seed: int,
+    **options: Any,
 ) -> None:
     """Infer where an agent is heading, after every step.
 
     The table has the columns trial, step, goal and probability. With neither --csv nor --out, a summary is shown.
     """
-    protect(csv, loaded := tom.load_study(study))
+    protect(csv, study)
     from tom.minds.agents import make_agent
 
-    result = tom.infer_goals(loaded, agent=make_agent(agent, discount=discount), **options)
+    result = tom.infer_goals(study, agent=make_agent(agent, discount=discount), **options)
     deliver(lambda: result.files(seed), out, csv, result.table)
     if not (csv or out):
         show(result.summary())
-    if any(trial.moves for trial in loaded):
+    if any(trial.moves for trial in study):
         click.echo(f"Next-move prediction: {result.nats_per_move:.3f} nats a move", err=True)
 
 
@@ -104,22 +101,24 @@ def goals(
 @cluster_options
 @output_options
 @run_options
-def prefs(study: Path, method: str | None, agent: str, csv: Path | None, out: Path | None, **options: Any) -> None:
+def prefs(
+    study: "tom.Study", method: str | None, agent: str, csv: Path | None, out: Path | None, **options: Any
+) -> None:
     """Infer what each agent prefers, chained over its trials.
 
     The table has the columns agent, trial, goal, mean, sd and p_best (the chance of being the most preferred),
     after each trial. With neither --csv nor --out, a summary is shown.
     """
-    protect(csv, loaded := tom.load_study(study), options["prior"], options["store"])
+    protect(csv, study, options["prior"], options["store"])
     from tom.inference.likelihood_free.methods import METHODS
     from tom.minds.agents import make_agent
 
     points, rollouts, distance, store = map(options.pop, ("points", "rollouts", "distance", "store"))
-    method = method or ("bolfi" if agent == "q-learning" else "exact")
+    method = method or ("bolfi" if agent.lower() == "q-learning" else "exact")
     if method == "exact" and any(option is not None for option in (points, rollouts, distance, store)):
         raise click.UsageError("--points, --rollouts, --distance and --store need --method bolfi, abc or elfi")
     result = tom.infer_preferences(
-        loaded,
+        study,
         method=METHODS[method](points, rollouts) if method in METHODS else method,
         agent=make_agent(agent, discount=options.pop("discount")),
         distance=distance or "jaccard",

@@ -2,10 +2,13 @@
 
 import sys
 from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+
+import tom
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,13 +30,49 @@ def choice(*names: str) -> click.Choice:
     return click.Choice(names, case_sensitive=False)
 
 
+def pairs(form: str, convert: Callable[[str], Any] = str.strip) -> Callable:
+    """Makes a dict of an option that is given once for each name."""
+
+    def read(_context: object, _option: object, given: tuple[str, ...]) -> dict[str, Any] | None:
+        if not all("=" in pair for pair in given):
+            raise click.BadParameter(f"write each as {form}")
+        values = {name.strip(): convert(value) for name, _, value in (pair.rpartition("=") for pair in given)}
+        if len(values) < len(given):
+            raise click.BadParameter("give each name only once")
+        return values or None
+
+    return read
+
+
 def folder_option(description: str, **settings: Any) -> Callable:
     return click.option(
         "--out", type=click.Path(file_okay=False, path_type=Path), metavar="DIR", help=description, **settings
     )
 
 
-study_argument = click.argument("study", type=click.Path(path_type=Path))
+def study_argument(command: Callable) -> Callable:
+    """The command gets the study already loaded."""
+
+    @click.argument("study", type=click.Path(path_type=Path))
+    @click.option(
+        "--trials", type=click.Path(path_type=Path), metavar="FILE", help="Walks, a step a row, for STUDY's worlds."
+    )
+    @wraps(command)
+    def load(study: Path, trials: Path | None, **options: Any) -> None:
+        command(tom.load_study(study, trials=trials), **options)
+
+    return load
+
+
+def agent_option(*names: str) -> Callable:
+    return click.option(
+        "--agent",
+        default="boltzmann",
+        metavar="NAME|PATH",
+        help=f"How the agent is assumed to move: {', '.join(names)}, human, or a model from tom clone.",
+    )
+
+
 lapse_option = click.option("--lapse", type=float, help="The chance of a random move.  [default: 0.02; optimal: 0]")
 discount_option = click.option("--discount", type=float, help="The worth of a step later, up to 1.  [default: 1]")
 run_options = together(
@@ -50,23 +89,19 @@ cluster_options = together(
     click.option("--workers", type=click.IntRange(1), metavar="N", help="Spread the work over N local processes."),
     click.option("--scheduler", metavar="ADDRESS", help="Spread the work over this Dask cluster."),
 )
+reward_range_option = click.option(
+    "--reward-range",
+    type=(float, float),
+    default=(0.0, 20.0),
+    metavar="LOW HIGH",
+    help="The uniform prior of each reward, in steps.",
+)
 preference_options = together(
-    click.option(
-        "--agent",
-        type=choice("boltzmann", "optimal", "maxent", "q-learning"),
-        default="boltzmann",
-        help="How the agent is assumed to move.",
-    ),
-    click.option("--beta", type=float, help="Rationality: 0 is random, 10 nearly optimal.  [default: 2]"),
+    agent_option("boltzmann", "optimal", "maxent", "q-learning"),
+    click.option("--beta", type=float, help="Rationality: 0 is random, 10 nearly optimal.  [default: 2; a clone: 1]"),
     lapse_option,
     discount_option,
-    click.option(
-        "--reward-range",
-        type=(float, float),
-        default=(0.0, 20.0),
-        metavar="LOW HIGH",
-        help="The uniform prior of each reward, in steps.",
-    ),
+    reward_range_option,
 )
 
 
@@ -106,4 +141,4 @@ def deliver(
 
 
 def show(summary: "pd.DataFrame") -> None:
-    click.echo(summary.to_string(index=False, float_format="{:.4g}".format, max_rows=60, max_colwidth=30))
+    click.echo(summary.to_string(index=False, float_format="{:.4g}".format, na_rep="", max_rows=60, max_colwidth=30))

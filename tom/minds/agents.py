@@ -4,13 +4,15 @@ import dataclasses
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from tom.errors import InputError, unknown
 from tom.simulators.learning import q_learning
+from tom.simulators.moves import MOVES
 from tom.simulators.planning import HOPELESS
 
 from .arena import Situation
@@ -25,7 +27,7 @@ class Agent(ABC):
     lapse: Tensor | float = 0.0
     """The chance of ignoring the plan for one step and moving at random."""
 
-    memory: ClassVar[int] = 0
+    memory: int = 0
     """How many earlier steps the policy looks at."""
 
     @abstractmethod
@@ -65,19 +67,19 @@ def check_range(name: str, value: Any, low: float, high: float) -> None:
         raise InputError(f"{name} must be a number from {low:,.10g} to {high:,.10g}, not {value}")
 
 
-class _Planner(Agent):
-    discount: float
+class Rational(Agent):
+    """Checks the settings that the built-in models share."""
 
     def __post_init__(self) -> None:
         if isinstance(beta := getattr(self, "beta", 0), Tensor):  # a sampler tries absurd values, to reject them
             object.__setattr__(self, "beta", beta := beta.nan_to_num().clamp(max=MAX_BETA))
         check_range("beta", beta, 0, MAX_BETA)
         check_range("lapse", self.lapse, 0, 1)
-        check_range("discount", self.discount, 1e-6, 1)
+        check_range("discount", getattr(self, "discount", 1), 1e-6, 1)
 
 
 @dataclass(frozen=True)
-class Optimal(_Planner):
+class Optimal(Rational):
     """Takes a best move. Tied moves share their probability."""
 
     lapse: Tensor | float = 0.0
@@ -96,7 +98,7 @@ class Optimal(_Planner):
 
 
 @dataclass(frozen=True)
-class Boltzmann(_Planner):
+class Boltzmann(Rational):
     """Prefers better moves, in proportion to `exp(beta * Q)`, and expects to act optimally afterwards."""
 
     beta: Tensor | float = 2.0
@@ -119,7 +121,33 @@ class MaxEnt(Boltzmann):
 
 
 @dataclass(frozen=True)
-class QLearner(Learner, _Planner):
+class Habits(Rational):
+    """`Boltzmann`, with a bonus to the score of some kinds of move. `tom.clone` fits them."""
+
+    beta: Tensor | float = 2.0
+    wall: Tensor | float = 0.0  # a move that is blocked
+    repeat: Tensor | float = 0.0  # the move just made
+    reverse: Tensor | float = 0.0  # its opposite
+    stay: Tensor | float = 0.0
+    lapse: Tensor | float = 0.02
+    memory = 1
+
+    def plan(self, task: Task) -> Policy:
+        q_function, mdp = task.q_function(), task.arena.mdp
+        steps = mdp.rewards.new_tensor([MOVES[move] for move in task.arena.moves])
+        opposite, is_stay = (steps[:, None] == -steps).all(-1).to(mdp.dtype), (steps == 0).all(1)
+
+        def policy(now: Situation) -> Tensor:
+            last, stay = task.past_moves(now)[0], is_stay.view(-1, *[1] * now.state.ndim)
+            blocked = (mdp.chance(now.state, now.state) > 0.5) & ~stay
+            habits = self.repeat * last + self.reverse * torch.tensordot(opposite, last, 1)
+            return self.beta * q_function(now) + (habits + self.wall * blocked + self.stay * stay)
+
+        return policy
+
+
+@dataclass(frozen=True)
+class QLearner(Learner, Rational):
     """Learns its values by tabular Q-learning, one learner for each draw, and then acts as `Boltzmann` does."""
 
     beta: Tensor | float = 2.0
@@ -154,16 +182,29 @@ class QLearner(Learner, _Planner):
         return lambda now: self.beta * q[:, now.state, now.draw]
 
 
-AGENTS: dict[str, type[Agent]] = {"boltzmann": Boltzmann, "optimal": Optimal, "maxent": MaxEnt, "q-learning": QLearner}
+AGENTS: dict[str, type[Agent]] = {
+    "boltzmann": Boltzmann,
+    "optimal": Optimal,
+    "maxent": MaxEnt,
+    "habits": Habits,
+    "q-learning": QLearner,
+}
 BY_NAME = AGENTS | {kind.__name__.lower(): kind for kind in AGENTS.values()}
 
+AgentLike = Agent | str | Path
 
-def make_agent(agent: Agent | str, **settings: Any) -> Agent:
-    """An agent from its name or from another agent, with any settings that are not `None`."""
-    if isinstance(agent, str):
-        if (kind := BY_NAME.get(agent.lower())) is None:
-            raise InputError(unknown("agent model", agent, AGENTS))
-        agent = kind()
+
+def make_agent(agent: AgentLike, **settings: Any) -> Agent:
+    """An agent from its name, its file or another agent, with any settings that are not `None`."""
+    if isinstance(agent, str) and agent.lower() in BY_NAME:
+        agent = BY_NAME[agent.lower()]()
+    elif isinstance(agent, str | Path):
+        from .storage import human, load_agent
+
+        is_human, path = isinstance(agent, str) and agent.lower() == "human", Path(agent).expanduser()
+        if not (is_human or path.exists() or path.suffix or len(path.parts) > 1):
+            raise InputError(unknown("agent model", str(agent), [*AGENTS, "human"]))
+        agent = human() if is_human else load_agent(path)
     if not isinstance(agent, Agent):
-        raise InputError(f"an agent model is a name or an instance of tom.Agent, not {agent!r}")
+        raise InputError(f"an agent model is a name, a file or an instance of tom.Agent, not {agent!r}")
     return agent.with_settings(**settings)

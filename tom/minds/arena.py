@@ -11,6 +11,7 @@ from torch import Tensor
 from tom.data.worlds import World
 from tom.errors import InputError
 from tom.simulators import MDP, grid_mdp, value_iteration
+from tom.simulators.moves import WALL
 from tom.simulators.planning import HOPELESS
 from tom.simulators.rollouts import NOWHERE
 
@@ -55,9 +56,9 @@ class Arena:
         sizes = np.array([world.size for world in worlds])
         self.first_state = sizes.cumsum() - sizes
         goals = np.array([world.goal_states for world in worlds]) + self.first_state[:, None]
-        self.n_goals = goals.shape[1]
+        self.goals, self.n_goals = torch.as_tensor(goals, device=device), goals.shape[1]
         self.on_goal = torch.zeros(self.mdp.n_states, self.n_goals, dtype=torch.bool, device=device)
-        self.on_goal.scatter_(0, torch.as_tensor(goals, device=device), True)
+        self.on_goal.scatter_(0, self.goals, True)
         self._routes: dict[tuple[bool, float], Tensor] = {}
 
     @staticmethod
@@ -68,6 +69,10 @@ class Arena:
     @cached_property
     def on_any_goal(self) -> Tensor:
         return self.on_goal.any(1, keepdim=True)
+
+    @cached_property
+    def geometry(self) -> "Geometry":
+        return Geometry(self)
 
     def routes(self, *, cross_goals: bool, beta: Tensor | float = torch.inf, discount: float = 1.0) -> Tensor:
         """`[S, goals]`: the value of heading for each goal when it pays nothing. `HOPELESS` if out of reach."""
@@ -82,6 +87,31 @@ class Arena:
     def reachable(self, state: Tensor) -> Tensor:
         """`[..., goals]`: which goals some route leads to."""
         return self.routes(cross_goals=True)[state] > HOPELESS
+
+
+class Geometry:
+    """Where states lie on their maps, for models that look at the board and not only at values."""
+
+    def __init__(self, arena: Arena) -> None:
+        maps = [world.map for world in arena.worlds]
+        cells = np.frombuffer("".join(map("".join, maps)).encode("ascii"), np.uint8)
+        self.is_floor = torch.as_tensor(cells != ord(WALL), device=arena.device)
+        shapes = torch.tensor([(len(rows), len(rows[0])) for rows in maps], device=arena.device)
+        self.world = torch.repeat_interleave(shapes.prod(1))
+        self.height, self.width = shapes.T[:, self.world]
+        own = torch.arange(len(cells), device=arena.device) - self.world.new_tensor(arena.first_state)[self.world]
+        self.row, self.column = own // self.width, own % self.width
+
+    def beside(self, state: Tensor, down: Tensor, right: Tensor) -> Tensor:
+        """The state at this offset, or `NOWHERE` for a wall or a place off the map."""
+        row, column, width = self.row[state] + down, self.column[state] + right, self.width[state]
+        inside = (row >= 0) & (row < self.height[state]) & (column >= 0) & (column < width)
+        target = (state + down * width + right) * inside
+        return torch.where(inside & self.is_floor[target], target, NOWHERE)
+
+    def offset(self, origin: Tensor, target: Tensor) -> Tensor:
+        """`[2, ...]`: how far down and how far right `target` lies."""
+        return torch.stack([self.row[target] - self.row[origin], self.column[target] - self.column[origin]])
 
 
 def trails(states: np.ndarray, step: np.ndarray, memory: int) -> np.ndarray:

@@ -24,7 +24,7 @@ class Behaviour:
         self.policy = agent.learn(task, generator) if isinstance(agent, Learner) else agent.plan(task)
         self.lapse = torch.as_tensor(agent.lapse, dtype=self.mdp.dtype, device=self.mdp.device)
 
-    def _intended(self, now: Situation) -> Tensor:
+    def intended(self, now: Situation) -> Tensor:
         """The log chance `[A, ...]` of intending each move."""
         shape = torch.broadcast_shapes(now.state.shape, now.draw.shape)
         scores = self.policy(now).to(self.mdp.dtype).clamp(min=HOPELESS).expand(self.mdp.n_actions, *shape)
@@ -36,13 +36,13 @@ class Behaviour:
     def chances(self, now: Situation) -> Tensor:
         """`[A + 1, ...]`: the chance of each move, and last of resting on the goal."""
         resting = self.task.arrived(now.state, now.draw) * (1 - self.lapse)
-        moving = self._intended(now).exp() * (1 - self.lapse - resting) + self.lapse / self.mdp.n_actions
+        moving = self.intended(now).exp() * (1 - self.lapse - resting) + self.lapse / self.mdp.n_actions
         return torch.cat([moving, resting.expand_as(moving[0])[None]])
 
     def log_likelihood(self, now: Situation, reached: Tensor) -> Tensor:
         """The log chance `[...]` of stepping to `reached`, summed over the moves that lead there."""
         chance = self.mdp.chance(now.state, reached)
-        intended = self._intended(now)
+        intended = self.intended(now)
         # Usually one move explains a step, and two or three a bump, so only that many need be summed.
         explains, move = chance.topk(max(1, int((chance > 0).sum(0).amax())), dim=0)
         terms = intended.gather(0, move.expand(-1, *intended.shape[1:])) + safe_log(explains)

@@ -14,9 +14,10 @@ from tom.errors import InputError
 from tom.inference.likelihood_free.distances import Distance, checked, jaccard, jaccard_of_rows
 from tom.simulators.planning import HOPELESS
 
-from .agents import AGENTS, Agent, Learner, make_agent
+from .agents import Agent, Learner
 from .arena import Arena, Situation, trails
 from .behaviour import Behaviour
+from .storage import mention_agent, recall_agent
 from .tasks import Choice
 
 CHUNK = 2**16
@@ -110,22 +111,20 @@ class Episode:
         return torch.tensor(values, dtype=torch.float64, device=self.device).view(paths.shape[:-1])
 
     def describe(self) -> dict[str, Any]:
-        built_in = type(self.agent) in AGENTS.values()
-        settings = {name: float(value) for name, value in self.agent.settings().items()} if built_in else None
         return {
             "kind": "episode",
             "world": self.world.model_dump(mode="json", exclude={"meta", "extras"}),
             "path": self.world.cells(self.states.tolist()),
-            "agent": {"name": self.agent.name, "settings": settings},
+            "agent": mention_agent(self.agent),
         }
 
     @classmethod
     def rebuild(cls, description: Mapping[str, Any], agent: Agent | None, device: torch.device) -> "Episode":
-        """`agent` is the user's own model, which a file cannot hold."""
-        name, settings = description["agent"]["name"], description["agent"]["settings"]
-        if settings is not None:
-            agent = make_agent(name, **settings)
-        elif agent is None or agent.name != name:
-            raise InputError(f"this posterior used your own agent model; load it with agent={name}(...)")
+        """`agent` is the user's own model or clone, which the description does not hold."""
         world = World(**description["world"])
-        return cls(world, np.array([world.state(cell) for cell in description["path"]]), agent, device)
+        return cls(
+            world,
+            np.array([world.state(cell) for cell in description["path"]]),
+            recall_agent(description["agent"], agent),
+            device,
+        )

@@ -23,7 +23,7 @@ from tom.inference.priors import Uniform
 from tom.inference.pyro_tools import prior_sample
 from tom.simulators.rollouts import NOWHERE
 
-from .agents import Agent, Learner, check_range, make_agent
+from .agents import Agent, AgentLike, Learner, check_range, make_agent
 from .arena import Device, pick_device
 from .behaviour import Behaviour
 from .preferences import episodes, goals_of
@@ -62,7 +62,7 @@ class _Model:
     plate: pyro.plate
     """The plate of the latest run. Enter it again to add sites for each trial."""
 
-    def __init__(self, study: Study, agent: Agent | str, settings: dict[str, Any], device: Device) -> None:
+    def __init__(self, study: Study, agent: AgentLike, settings: dict[str, Any], device: Device) -> None:
         self.study, self.agent, self.settings = study, make_agent(agent), settings
         self.device = pick_device(device)
         self.widths = [len(study.worlds[trial.world].map[0]) for trial in study]
@@ -110,7 +110,7 @@ class GoalModel(_Model):
         self,
         study: Study,
         *,
-        agent: Agent | str = "boltzmann",
+        agent: AgentLike = "boltzmann",
         beta: Any = None,
         lapse: Any = None,
         switch: Any = 0.0,
@@ -172,7 +172,7 @@ class PreferenceModel(_Model):
         self,
         study: Study,
         *,
-        agent: Agent | str = "boltzmann",
+        agent: AgentLike = "boltzmann",
         beta: Any = None,
         lapse: Any = None,
         reward_range: tuple[float, float] = (0.0, 20.0),

@@ -21,7 +21,7 @@ from tom.inference.priors import Distribution, LogUniform
 from tom.inference.progress import progress_bar
 from tom.simulators.rollouts import NOWHERE
 
-from .agents import Agent, Learner, check_range, make_agent
+from .agents import Agent, AgentLike, Learner, check_range, make_agent
 from .arena import Device, Situation, pick_device
 from .behaviour import Behaviour
 from .walks import Walks
@@ -43,7 +43,7 @@ class Assumptions:
 
     @classmethod
     def of(
-        cls, agent: Agent | str, beta: Beta, lapse: float | None, prior: Mapping[str, float] | None, switch: float
+        cls, agent: AgentLike, beta: Beta, lapse: float | None, prior: Mapping[str, float] | None, switch: float
     ) -> "Assumptions":
         check_range("switch", switch, 0, 1)
         agent = make_agent(agent, lapse=lapse)
@@ -128,7 +128,7 @@ class Observer:
         world: World,
         start: Sequence[int],
         *,
-        agent: Agent | str = "boltzmann",
+        agent: AgentLike = "boltzmann",
         beta: Beta = None,
         lapse: float | None = None,
         switch: float = 0.0,

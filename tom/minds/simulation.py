@@ -12,7 +12,7 @@ from tom.errors import InputError
 from tom.simulators.moves import FLOOR, WALL
 from tom.simulators.planning import HOPELESS
 
-from .agents import Agent, check_range, make_agent
+from .agents import AgentLike, check_range, make_agent
 from .arena import Arena, Device, check_supported, pick_device
 from .behaviour import Behaviour
 from .tasks import Choice, Pursuit, Task
@@ -24,7 +24,7 @@ def simulate(
     *,
     goal: str | None = None,
     rewards: Mapping[str, float] | None = None,
-    agent: Agent | str = "boltzmann",
+    agent: AgentLike = "boltzmann",
     n: int = 1,
     max_moves: int = 1000,
     seed: int = 0,

@@ -36,6 +36,14 @@ class Task(ABC):
     def values(self, beta: Tensor | float, discount: float) -> Values:
         """Optimal values, or with a finite beta maximum-entropy ones."""
 
+    @abstractmethod
+    def routes(self) -> Tensor:
+        """`[S, goals]`: minus the cost of the best route to each goal."""
+
+    @abstractmethod
+    def by_goal(self, pursue: Policy, beta: float) -> Policy:
+        """A policy for this task, from the log chances of one that only knows how to pursue a goal, its draw."""
+
     def q_function(self, *, beta: Tensor | float = math.inf, discount: float = 1.0) -> Policy:
         """Solve the task. The result gives each move's value: minus its cost, plus the value of where it leads."""
         values = self.values(beta, discount)
@@ -71,6 +79,12 @@ class Pursuit(Task):
     def values(self, beta: Tensor | float, discount: float) -> Values:
         return _lookup(self.arena.routes(cross_goals=True, beta=beta, discount=discount))
 
+    def routes(self) -> Tensor:
+        return self.arena.routes(cross_goals=True)
+
+    def by_goal(self, pursue: Policy, beta: float) -> Policy:
+        return pursue
+
 
 class Choice(Task):
     """Every goal ends the episode and pays its own reward. `rewards` is `[goals, draws]`."""
@@ -104,6 +118,20 @@ class Choice(Task):
             return reduce(torch.logaddexp, (beta * option for option in options)) / beta
 
         return value
+
+    def routes(self) -> Tensor:
+        return self.arena.routes(cross_goals=False)
+
+    def by_goal(self, pursue: Policy, beta: float) -> Policy:
+        """At each step it heads for a goal drawn by a softmax on the reward less the cost of getting there."""
+
+        def policy(now: Situation) -> Tensor:
+            goal = torch.arange(self.arena.n_goals, device=self.arena.device).view(-1, *[1] * now.state.ndim)
+            chances = pursue(Situation(now.state[None], goal, now.trail[:, None])).exp()
+            worth = self.rewards[:, now.draw] + self.routes()[now.state, goal]
+            return (chances * (beta * worth).softmax(0)).sum(1).log()
+
+        return policy
 
 
 def _lookup(table: Tensor) -> Values:

@@ -95,7 +95,7 @@ class Walks:
             raise InputError(f"{self.study.place(trial)}: {which} can be reached from {list(trial.path[0])}")
         return safe_log(prior / total)
 
-    def _situations(self, batch: Batch, rows: Rows, memory: int) -> tuple[np.ndarray, Situation]:
+    def situations(self, batch: Batch, rows: Rows, memory: int) -> tuple[np.ndarray, Situation]:
         """The batch's rows, and the situation `[rows, goals]` in each."""
         index = rows.of(batch.trials)
         state = rows.state[index] + np.repeat(batch.first_state, rows.lengths[batch.trials] + 1)
@@ -109,7 +109,7 @@ class Walks:
         rows = rows or self.rows
         result = self._filled(len(rows.state), value=LOG_ZERO)
         for batch in self.batches:
-            index, now = self._situations(batch, rows, agent.memory)
+            index, now = self.situations(batch, rows, agent.memory)
             # A trial's last row is paired with the next trial's start, and is dropped below.
             fit = Behaviour(agent, batch.task).log_likelihood(now, now.state.roll(-1, 0))
             result[index, : batch.task.n_draws] = fit
@@ -118,7 +118,7 @@ class Walks:
     def next_moves(self, agents: Sequence[Agent], belief: Tensor) -> Iterator[tuple[Arena, np.ndarray, Tensor]]:
         """For each arena its rows, and the chances `[moves + 1, rows]` under `belief [rows, agents, goals]`."""
         for batch in self.batches:
-            index, now = self._situations(batch, self.rows, agents[0].memory)
+            index, now = self.situations(batch, self.rows, agents[0].memory)
             weights = belief[index, :, : batch.task.n_draws].unbind(1)
             parts = (Behaviour(a, batch.task).chances(now).mul(w).sum(-1) for a, w in zip(agents, weights, strict=True))
             yield batch.task.arena, index, sum(parts, torch.zeros((), device=self.device))

@@ -11,7 +11,7 @@ from scipy import stats
 
 from tom.inference.calibration import LEVEL, against_reference, final
 
-from .drawing import GREY, Canvas, Look, goal_key, looks, place, short, style
+from .drawing import GREY, Canvas, Look, diagonal, goal_key, looks, place, short, style
 from .pages import Card, Section, count, image
 
 if TYPE_CHECKING:
@@ -61,8 +61,7 @@ def _scatter(axes: Axes, rows: pd.DataFrame, x: str, y: str, parameter_looks: di
     for name, part in rows.head(4000).groupby("parameter"):
         look = parameter_looks[str(name)]
         axes.plot(part[x], part[y], look.marker, color=look.colour, markersize=2.5, markeredgewidth=0, alpha=0.6)
-    ends = rows[[x, y]].to_numpy().min(), rows[[x, y]].to_numpy().max()
-    axes.plot(ends, ends, color=GREY, linewidth=0.7, linestyle="--")
+    diagonal(axes, rows[[x, y]].to_numpy().min(), rows[[x, y]].to_numpy().max())
     return axes
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import matplotlib as mpl
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
@@ -17,7 +18,7 @@ from matplotlib.ticker import MaxNLocator
 from tom.data.worlds import World
 from tom.simulators.moves import WALL
 
-INK, GREY = "#22272e", "#8a929c"
+INK, GREY, ACCENT = "#22272e", "#8a929c", "#0072b2"
 
 # Okabe and Ito's colours, which differ to every eye. A goal named after one of them gets it.
 COLOURS = {
@@ -105,6 +106,22 @@ def place(figure: Figure, left: float, top: float, width: float, height: float) 
 def probability_axis(axes: Axes, label: str) -> None:
     axes.set(ylim=(-0.04, 1.04), yticks=[0, 0.5, 1], yticklabels=["0", "0.5", "1"], ylabel=label)
     axes.xaxis.set_major_locator(MaxNLocator(7, integer=True, min_n_ticks=1))
+
+
+def diagonal(axes: Axes, low: float, high: float) -> None:
+    axes.plot((low, high), (low, high), color=GREY, linewidth=0.7, linestyle="--", zorder=0)
+
+
+def forest(axes: Axes, rows: pd.DataFrame, column: str, marked: str) -> None:
+    """A dot for each row's `column`, and a line from `column_low` to `column_high`."""
+    for place, (name, row) in enumerate(rows.iterrows()):
+        colour = ACCENT if name == marked else INK
+        axes.plot(row[[f"{column}_low", f"{column}_high"]].to_numpy(float), (place, place), color=colour, linewidth=1.1)
+        axes.plot(row[column], place, "o", color=colour, markersize=4.5)
+    axes.set(ylim=(len(rows) - 0.4, -0.6), yticks=range(len(rows)), yticklabels=rows.index)
+    axes.grid(axis="y", color="#eceff2")
+    axes.tick_params(axis="y", length=0)
+    axes.locator_params(axis="x", nbins=5, steps=[1, 2, 5, 10])
 
 
 def draw_map(axes: Axes, world: World, path: Sequence[tuple[int, int]], goal_looks: dict[str, Look]) -> None:

@@ -3,9 +3,11 @@
 import base64
 import io
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from importlib.metadata import version
+from pathlib import Path
 
 import jinja2
 import pandas as pd
@@ -54,6 +56,23 @@ def image(figure: Figure) -> str:
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text, with its own fonts
         figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None, "Type": None, "Format": None})
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+
+
+def figure_writers(figures: Mapping[str, Figure], kinds: Sequence[str] = ("svg", "pdf")) -> dict[str, Callable]:
+    return {f"{name}.{kind}": partial(_save, figure) for name, figure in figures.items() for kind in kinds}
+
+
+@style()
+def _save(figure: Figure, path: Path) -> None:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(path)
+
+
+def estimate(row: pd.Series, name: str, form: str) -> str:
+    """A value with its interval, from the columns `name`, `name_low` and `name_high`."""
+    low, high = row[f"{name}_low"], row[f"{name}_high"]
+    return f"{row[name]:{form}}" + ("" if pd.isna(low) else f" ({low:{form}} to {high:{form}})")
 
 
 def percent(probability: float) -> str:

@@ -1,19 +1,19 @@
 """The result of calibration."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from tom.inference import calibration
 
-from .tables import Writer, csv_writers, write_all
+from .saving import Saved
+from .tables import Writer, csv_writers
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Calibration:
+class Calibration(Saved):
     """Posteriors for simulated data, beside the truths that generated it."""
 
     def __init__(self, table: pd.DataFrame, settings: dict[str, str]) -> None:
@@ -43,16 +43,11 @@ class Calibration:
         return calibration_figure(self, shown)
 
     def report(self) -> str:
-        """A self-contained HTML page."""
         from tom.reports.calibration_report import section
         from tom.reports.pages import page
 
         return page("Calibration on simulated data", [section(self)])
 
     def files(self) -> dict[str, Writer]:
-        """What `save` writes, by file name."""
         tables = {"calibration": self._table, "summary": self.summary(), "errors": self.errors()}
-        return csv_writers(tables) | {"report.html": lambda path: path.write_text(self.report(), encoding="utf-8")}
-
-    def save(self, folder: str | Path) -> None:
-        write_all({Path(folder, name): write for name, write in self.files().items()})
+        return csv_writers(tables) | {"report.html": self._save_report}

@@ -1,7 +1,6 @@
 """The result of goal inference."""
 
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,14 +11,15 @@ from tom.data.study import Study
 from tom.errors import InputError
 from tom.minds.observer import Assumptions, Beliefs, with_rest_as_stay
 
-from .tables import Writer, csv_writers, names_at, with_labels, write_all
+from .saving import Saved
+from .tables import Writer, csv_writers, names_at, with_labels
 
 if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.figure import Figure
 
 
-class GoalResult:
+class GoalResult(Saved):
     """An observer's belief over goals after every step of a study."""
 
     def __init__(self, study: Study, beliefs: Beliefs) -> None:
@@ -145,20 +145,14 @@ class GoalResult:
         return goal_figure(self, trial or next(iter(self.study.trials)), shown)
 
     def report(self) -> str:
-        """A self-contained HTML page."""
         from tom.reports.goal_report import section
         from tom.reports.pages import page
 
         return page(f"Goal inference: {self.study.name}", [section(self)])
 
     def files(self, seed: int = 0) -> dict[str, Writer]:
-        """What `save` writes, by file name."""
         tables = {"goals": self.table(), "summary": self.summary(), "steps": self.steps()}
         return csv_writers(tables | {"next_moves": self.next_moves()}) | {
             "posterior.nc": lambda path: self.to_arviz(seed=seed).to_netcdf(path, engine="h5netcdf"),
-            "report.html": lambda path: path.write_text(self.report(), encoding="utf-8"),
+            "report.html": self._save_report,
         }
-
-    def save(self, folder: str | Path) -> None:
-        """Write the tables, `posterior.nc` and `report.html`."""
-        write_all({Path(folder, name): write for name, write in self.files().items()})

@@ -22,7 +22,7 @@ def load_posterior(
 ) -> Posterior:
     """A posterior from `Posterior.save`, or the named agent's from a result's `posterior.nc`.
 
-    Give `agent` if it was inferred with an agent model of your own, which a file cannot hold.
+    Give `agent` if it was inferred with a clone or an agent model of your own, which a file cannot hold.
     """
     definitions = read_definitions(Path(path))
     with at(path):

@@ -21,7 +21,8 @@ from tom.minds.agents import Learner
 from tom.minds.episodes import Episode
 from tom.minds.preferences import Updater
 
-from .tables import Writer, csv_writers, with_labels, write_all
+from .saving import Saved
+from .tables import Writer, csv_writers, with_labels
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -35,7 +36,7 @@ KEPT_TRIALS = 256
 STATISTICS = ("mean", "sd", "p_best", "low", "high")
 
 
-class PreferenceResult(Mapping[str, Posterior]):
+class PreferenceResult(Mapping[str, Posterior], Saved):
     """Each agent's posterior over rewards after each of its trials. `result[agent]` is the final one.
 
     Pass the whole result as `prior=` to go on from it with the same agents.
@@ -235,22 +236,16 @@ class PreferenceResult(Mapping[str, Posterior]):
         return preference_figure(self, self._agent(agent), shown)
 
     def report(self) -> str:
-        """A self-contained HTML page."""
         from tom.reports.pages import page
         from tom.reports.preference_report import section
 
         return page(f"Preference inference: {self.study.name}", [section(self)])
 
     def files(self) -> dict[str, Writer]:
-        """What `save` writes, by file name."""
         return csv_writers({"preferences": self.table(), "evidence": self.evidence()}) | {
             "posterior.nc": self._save_posteriors,
-            "report.html": lambda path: path.write_text(self.report(), encoding="utf-8"),
+            "report.html": self._save_report,
         }
-
-    def save(self, folder: str | Path) -> None:
-        """Write the tables, `posterior.nc` (which `load_posterior` reads) and `report.html`."""
-        write_all({Path(folder, name): write for name, write in self.files().items()})
 
 
 def _statistics(posterior: Posterior) -> np.ndarray:

@@ -1,0 +1,98 @@
+"""Cloning people's behaviour: split by person, fit every model, and choose one on the validation people."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+
+from tom.api import as_study
+from tom.data.study import Study
+from tom.errors import InputError, unknown
+from tom.minds.agents import Agent, Boltzmann, Habits, Optimal
+from tom.minds.arena import Device, pick_device
+from tom.minds.cloning.decisions import Decisions
+from tom.minds.cloning.training import MAX_PLANE_CELLS, MAX_PLANE_VALUES, PAPER_MEMORY, Trainer
+from tom.results.clones import CloneResult
+
+ANY_SIZE = ("network", "habits")
+PLANES = {"planes": 0, "planes-history": PAPER_MEMORY}
+
+
+def clone(
+    study: Study | str | Path,
+    *,
+    test_participants: Iterable[str] | None = None,
+    model: str | None = None,
+    search: bool = False,
+    seed: int = 0,
+    device: Device = "auto",
+) -> CloneResult:
+    """Fit models of how a study's participants walk to their goals, and test them on people left out.
+
+    Args:
+        test_participants: who is kept for the test. By default a random fifth; `[]` keeps nobody.
+        model: which becomes `result.agent`: "network", "habits", "planes" or "planes-history". By default the
+            better of the first two on the validation people.
+        search: tune the two networks on planes over the beliefs paper's 100 settings.
+    """
+    if model not in (None, *ANY_SIZE, *PLANES):
+        raise InputError(unknown("model", model, [*ANY_SIZE, *PLANES]))
+    study = as_study(study)
+    decisions = Decisions(study, pick_device(device))
+    splits = _split(study, list(decisions.table.sort_index()["participant"].unique()), test_participants, seed)
+    split = decisions.table["participant"].map(splits).to_numpy()
+    train, validation = (torch.as_tensor(split == name, device=decisions.device) for name in ("train", "validation"))
+    trainer, notes = Trainer(decisions, train, validation, seed), []
+
+    agents: dict[str, Agent] = {"network": replace(trainer.move_network(), label="network")}
+    habits = ["beta", "wall", "repeat", "reverse", *["stay"] * ("stay" in decisions.moves)]
+    agents["habits"], weights = trainer.settings(Habits(), habits)
+    maps = [study.worlds[trial.world].map for trial in study]
+    shape, tunings = (max(map(len, maps)), max(len(rows[0]) for rows in maps)), {}
+    if (cells := shape[0] * shape[1]) <= MAX_PLANE_CELLS and 4 * cells * len(decisions) <= MAX_PLANE_VALUES:
+        for name, memory in PLANES.items():
+            agent, tunings[name] = trainer.plane_network(shape, memory, search)
+            agents[name] = replace(agent, label=name)
+    else:
+        limit = f"maps of up to {MAX_PLANE_CELLS:,} cells, and up to {MAX_PLANE_VALUES // 4:,} cells times moves"
+        if model in PLANES or search:
+            raise InputError(f"the networks on planes allow {limit}")
+        notes.append(f"The paper's networks on planes were left out: they allow {limit}.")
+    agents["boltzmann"], noise = trainer.settings(Boltzmann(), ["beta"])
+    agents["optimal"], lapse = trainer.settings(Optimal(), [])
+
+    moves = pd.concat({name: decisions.predictions(agent) for name, agent in agents.items()}, names=["model", "move"])
+    moves = moves.reset_index("model").assign(split=lambda table: table["participant"].map(splits))
+    fits = np.log(moves[moves["split"] == "validation"].set_index("model")["probability"]).groupby("model").mean()
+    chosen = model or max(ANY_SIZE, key=fits.__getitem__)
+    parameters = pd.concat({"habits": weights, "boltzmann": noise, "optimal": lapse}, names=["model", "parameter"])
+    if any(trial.participant is None for trial in study):
+        notes.append("Where a trial names no participant, its agent, or else the trial itself, counts as a person.")
+    if not decisions.stayed.any():
+        notes.append(
+            "No step stays in place, so blocked moves may not have been logged. The models learn to avoid them."
+        )
+    return CloneResult(study, agents, chosen, moves, parameters.reset_index(), tunings, notes, seed)
+
+
+def _split(study: Study, people: Sequence[str], test: Iterable[str] | None, seed: int) -> dict[str, str]:
+    """Each person's part: train, validation or test."""
+    generator = np.random.default_rng(seed)
+    if test is None:
+        test = generator.permutation(people)[: max(1, round(len(people) / 5))].tolist()
+    elif isinstance(test, str):
+        test = test.split(",")
+    splits = dict.fromkeys(filter(None, (str(name).strip() for name in test)), "test")
+    known = dict.fromkeys([*people, *(trial.participant for trial in study if trial.participant)])
+    for name in (name for name in splits if name not in known):
+        raise InputError(f"the test participants: {unknown('participant', name, known)}")
+    if len(rest := [name for name in people if name not in splits]) < 2:
+        raise InputError(
+            f"cloning needs two participants beside those of the test, to train and to validate, and has {len(rest)}"
+        )
+    # An eighth, as in the beliefs paper; but one person alone would be a poor guide.
+    validation = generator.permutation(rest)[: max(round(len(rest) / 8), 1 + (len(rest) > 5))].tolist()
+    return dict.fromkeys(rest, "train") | dict.fromkeys(validation, "validation") | splits

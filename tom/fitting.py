@@ -1,0 +1,180 @@
+"""Fitting observers to people's ratings, and simulating such ratings."""
+
+import itertools
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from tom.api import as_study, infer_preferences
+from tom.data.ratings import Ratings, load_ratings
+from tom.data.study import Study
+from tom.errors import InputError, unknown
+from tom.inference.priors import Uniform
+from tom.inference.progress import progress_bar
+from tom.minds.agents import AgentLike, Learner, check_range, make_agent
+from tom.minds.arena import Device, pick_device
+from tom.minds.raters.evidence import Evidence, GoalEvidence, PreferenceEvidence
+from tom.minds.raters.model import RatingModel
+from tom.minds.raters.observers import ObserverModel, constant, observers
+from tom.minds.raters.panel import Panel
+from tom.minds.raters.posteriors import Fitted
+from tom.minds.raters.responses import response_for
+from tom.minds.raters.validation import FEWEST_UNITS, Folds
+from tom.results.fits import FitResult
+
+READ_OUT = "bolfi-unfitted"
+FOLDS = {"goals": 25, "preferences": 10}
+MAX_RATINGS = 500_000
+
+
+def fit(
+    study: Study | str | Path,
+    ratings: Ratings | pd.DataFrame | str | Path | None = None,
+    *,
+    about: str | None = None,
+    agent: AgentLike = "human",
+    models: Iterable[str] | None = None,
+    reward_range: tuple[float, float] = (0.0, 20.0),
+    folds: int | None = None,
+    seed: int = 0,
+    device: Device = "auto",
+    progress: bool | None = None,
+) -> FitResult:
+    """Fit observer models to people's ratings, and compare them on stimuli left out.
+
+    Args:
+        ratings: from `load_ratings`, or whatever it reads. By default the study's own `ratings.csv`.
+        about: what people judged, "goals" or "preferences". By default preferences if every rated walk ends at a goal
+            and either is judged only there or is one of an agent's several.
+        agent: how the behavioural observer thinks that agents move.
+        models: the names of those to compare. By default all.
+        reward_range: the observer's uniform prior of each reward, for preferences.
+        folds: at most this many; by default 25 for goals and 10 for preferences.
+    """
+    panel, evidence = _prepare(study, ratings, about, reward_range, device)
+    check_range("folds", folds := FOLDS[evidence.name] if folds is None else folds, FEWEST_UNITS, 100)
+    dealt, response, candidates = Folds(panel, folds, seed), response_for(panel), _observers(evidence, agent)
+    known = [*candidates, *[READ_OUT] * (evidence.name == "preferences" and not len(evidence.unseen))]
+    names = list(dict.fromkeys(known if models is None else [models] if isinstance(models, str) else models))
+    for name in (name for name in names or [""] if name not in known):
+        raise InputError(unknown("model", name, known))
+    fitted, left_out = {}, {}
+    for name in progress_bar(names, "Models", len(names), progress):
+        model = RatingModel(candidates.get(name) or _read_out(panel, reward_range, seed), response)
+        fitted[name], left_out[name] = Fitted(model, seed), dealt.predict(model)
+    result = FitResult(evidence.name, make_agent(agent), dealt, fitted, left_out)
+    for name, r_hat in result.comparison().set_index("model")["r_hat"].loc[lambda r_hat: r_hat > 1.01].items():
+        warnings.warn(f"the chains of {name} have not mixed (R-hat {r_hat:.3f}); distrust its parameters", stacklevel=2)
+    return result
+
+
+def rating_model(
+    study: Study | str | Path,
+    ratings: Ratings | pd.DataFrame | str | Path | None = None,
+    *,
+    model: str = "standard",
+    about: str | None = None,
+    agent: AgentLike = "human",
+    reward_range: tuple[float, float] = (0.0, 20.0),
+    device: Device = "auto",
+) -> RatingModel:
+    """One of the models that `fit` compares, as a Pyro model to condition, extend or sample."""
+    panel, evidence = _prepare(study, ratings, about, reward_range, device)
+    if model not in (candidates := _observers(evidence, agent)):
+        raise InputError(unknown("model", model, candidates))
+    return RatingModel(candidates[model], response_for(panel))
+
+
+def simulate_ratings(
+    study: Study | str | Path,
+    *,
+    kind: str = "likert",
+    scale: tuple[float, float] | None = None,
+    participants: int = 30,
+    model: str = "standard",
+    about: str | None = None,
+    agent: AgentLike = "human",
+    reward_range: tuple[float, float] = (0.0, 20.0),
+    seed: int = 0,
+    device: Device = "auto",
+    **parameters: float,
+) -> pd.DataFrame:
+    """A tidy table of ratings by simulated people, who each rate every goal wherever the study asks.
+
+    `kind` is "choice", "likert" (1 to 5 by default) or "slider" (0 to 100). `parameters` are those that `fit` reports
+    for the `model`; any that is left out takes its prior's median.
+    """
+    study, scales = as_study(study), {"choice": (0, 1), "likert": (1, 5), "slider": (0, 100)}
+    if kind not in scales:
+        raise InputError(unknown("kind", kind, scales))
+    low, high = scale or scales[kind]
+    check_range("participants", participants, 3, MAX_RATINGS)
+    asked = [
+        (trial.id, step, goal, low if number else high)
+        for trial in study
+        for step in trial.judgement_steps or [trial.moves]
+        for number, goal in enumerate(study.worlds[trial.world].goals)
+    ]
+    check_range("the number of ratings", participants * len(asked), 1, MAX_RATINGS)
+    rows = ((f"simulated{n + 1:03}", *row) for n, row in itertools.product(range(participants), asked))
+    blank = pd.DataFrame(rows, columns=["participant", "trial", "step", "item", "rating"])
+    design = load_ratings(blank, study, kind=kind, scale=(low, high))
+    raters = rating_model(
+        study, design, model=model, about=about, agent=agent, reward_range=reward_range, device=device
+    )
+    return design.table.assign(rating=raters.simulate(parameters, seed))
+
+
+def _prepare(
+    study: Study | str | Path,
+    ratings: Ratings | pd.DataFrame | str | Path | None,
+    about: str | None,
+    reward_range: tuple[float, float],
+    device: Device,
+) -> tuple[Panel, Evidence]:
+    if about not in (None, *FOLDS):
+        raise InputError(unknown("subject of the ratings", about, FOLDS))
+    study = as_study(study)
+    ratings = ratings if isinstance(ratings, Ratings) else load_ratings(ratings, study)
+    if len(ratings.table) > MAX_RATINGS:
+        raise InputError(f"there are {len(ratings.table):,} ratings, and the limit is {MAX_RATINGS:,}")
+    panel = Panel(study, ratings, pick_device(device))
+    if (about or _likely_subject(panel)) == "goals":
+        return panel, GoalEvidence(panel)
+    return panel, PreferenceEvidence(panel, Uniform(*reward_range))
+
+
+def _likely_subject(panel: Panel) -> str:
+    """Nobody asks where an agent is heading once it has arrived."""
+    trials = [panel.study.trials[name] for name in panel.moments["trial"]]
+    arrived = np.array([trial.path[-1] in panel.study.worlds[trial.world].goals.values() for trial in trials])
+    at_end = panel.moments["step"] == [trial.moves for trial in trials]
+    chained = len(panel.study.agents) < len(panel.study)
+    return (
+        "preferences"
+        if np.mean(arrived & at_end) > 0.8 or (chained and all(arrived) and at_end.mean() >= 0.5)
+        else "goals"
+    )
+
+
+def _observers(evidence: Evidence, agent: AgentLike) -> dict[str, ObserverModel]:
+    if isinstance(model := make_agent(agent), Learner):
+        raise InputError(f"fitting needs a likelihood, and the {model.name} agent can only be simulated")
+    return observers(evidence, model)
+
+
+def _read_out(panel: Panel, reward_range: tuple[float, float], seed: int) -> ObserverModel:
+    """The uncertainty paper's model: BOLFI's posterior mean of each reward as a share of them all, with no tuning."""
+    with warnings.catch_warnings(action="ignore"):  # its misfits are the model's own, and show in its scores
+        result = infer_preferences(
+            panel.study, method="bolfi", reward_range=reward_range, seed=seed, device=panel.device, progress=False
+        )
+    table = result.table()
+    above = table["mean"] - min(reward_range[0], 0)
+    shares = (above / above.groupby(table["trial"]).transform("sum")).set_axis(
+        pd.MultiIndex.from_frame(table[["trial", "goal"]])
+    )
+    return constant(panel.padded(shares[pd.MultiIndex.from_frame(panel.targets[["trial", "item"]])].to_numpy()))

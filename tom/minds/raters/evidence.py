@@ -1,0 +1,207 @@
+"""What an observer weighs: hypotheses, and the likelihood of what it saw, at many betas and lapses at once.
+
+Goals and preferences have one form. For goals, a trial is a sequence, a step is an observation and the H hypotheses are
+the goals. For preferences, an agent is a sequence, a trial is an observation and a hypothesis is a set of rewards.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tom.errors import InputError
+from tom.inference.arrays import distinct_columns
+from tom.inference.logspace import safe_log
+from tom.inference.priors import Prior, Uniform
+from tom.simulators.moves import MOVES
+
+from ..agents import Agent, Optimal
+from ..arena import Situation, trails
+from ..behaviour import Behaviour
+from ..preferences import episodes
+from ..tasks import Choice
+from ..walks import Walks
+from .panel import Panel
+
+RESOLUTION = 1 / 2520  # steps whose scores agree to this are worked out once; halves to ninths stay exact
+WORST_SCORE = -1e4
+
+
+@dataclass(frozen=True)
+class Steps:
+    """Steps `[N, 1]` under hypotheses `[1, H]`, and the observation `[N]` to which each belongs."""
+
+    behaviour: Behaviour
+    now: Situation
+    reached: Tensor
+    observation: np.ndarray
+
+
+class Likelihood:
+    """An agent's scores are worked out once. Beta multiplies them, so trying another needs no planning."""
+
+    def __init__(self, steps: Iterable[Steps], observations: int, hypotheses: int) -> None:
+        columns, rows = [], []
+        for part in steps:
+            behaviour, now = part.behaviour, part.now
+            scores, chance = behaviour.intended(now), behaviour.mdp.chance(now.state, part.reached)
+            scores = (scores - scores.amax(0)).clamp(min=WORST_SCORE)
+            # An agent on its goal means to rest, whichever move it would score highest.
+            meant = torch.where(behaviour.task.arrived(now.state, now.draw), part.reached == now.state, chance)
+            table = scores.new_zeros(2 * len(MOVES) + 1, *scores.shape[1:])
+            table[: len(MOVES)] = WORST_SCORE
+            table[: len(scores)], table[len(MOVES) :][: len(scores)], table[-1] = scores, meant, chance.mean(0)
+            columns.append((table.flatten(1) / RESOLUTION).round().long())
+            rows.append((now.draw.new_tensor(part.observation)[:, None] * hypotheses + now.draw).flatten())
+        distinct, case = distinct_columns(torch.cat(columns, 1))
+        scores, meant, self._by_chance = (RESOLUTION * distinct[..., None].double()).split(len(MOVES))
+        used = (scores > WORST_SCORE + 1).any(1)[:, 0]
+        self._scores, self._meant, self._shape = scores[used], meant[used], (observations, hypotheses, -1)
+        where, size = torch.stack([torch.cat(rows), case]), (observations * hypotheses, distinct.shape[1])
+        ones = torch.ones_like(case, dtype=torch.float64)
+        self._counts = torch.sparse_coo_tensor(where, ones, size, device=case.device, check_invariants=False).coalesce()
+        self.size = self._scores.numel() + 2 * observations * hypotheses
+
+    def __call__(self, beta: Tensor, lapse: Tensor) -> Tensor:
+        """The log likelihood `[observations, B, H]`."""
+        scores, meant, by_chance, counts = (
+            t.to(beta.dtype) for t in (self._scores, self._meant, self._by_chance, self._counts)
+        )
+        weights = (scores * beta).clamp(min=-60).exp()  # past that, exp is slow and the lapse hides the difference
+        chance = torch.lerp((weights * meant).sum(0) / weights.sum(0), by_chance[0], lapse)
+        return (counts @ chance.clamp(min=1e-30).log()).view(self._shape).mT
+
+
+class Evidence(ABC):
+    """A study, laid out for `filtering.forward`."""
+
+    name: str
+    log_prior: Tensor  # [sequences, H]
+    lengths: np.ndarray
+    rows: np.ndarray  # [M] the message that holds the belief at each moment
+    holds: Tensor  # [M, H, I] whether a hypothesis makes an item true
+    unseen: np.ndarray  # the moments in the middle of an observation; the rest of it is an extra one, at the end
+    nearness: Tensor  # [M, goals] how near the agent has come to each goal
+    effort: Tensor | None = None  # [sequences, H] for goals, how far each is from the start
+    goal: Tensor  # [M, I] the column there of each item
+
+    @abstractmethod
+    def _steps(self, agent: Agent) -> Iterator[Steps]: ...
+
+    def likelihood(self, agent: Agent) -> Likelihood:
+        with torch.no_grad():
+            return Likelihood(self._steps(agent), int(self.lengths.sum()) + len(self.unseen), self.log_prior.shape[1])
+
+
+def _distances(walks: Walks) -> Tensor:
+    """`[rows, goals]`, and infinite for a goal that is out of reach or not in the world."""
+    result = torch.full((len(walks.rows.state), walks.n_goals), torch.inf, dtype=torch.float64, device=walks.device)
+    for batch in walks.batches:
+        index, now = walks.situations(batch, walks.rows, 0)
+        cost = -batch.task.routes()[now.state[:, 0]]
+        result[index, : batch.task.n_draws] = cost.masked_fill(~batch.task.arena.reachable(now.state[:, 0]), torch.inf)
+    return result
+
+
+class GoalEvidence(Evidence):
+    name = "goals"
+
+    def __init__(self, panel: Panel) -> None:
+        study, self.walks = panel.study, Walks(panel.study, panel.device)
+        self.log_prior, self.lengths, self.unseen = (
+            self.walks.log_prior(None),
+            self.walks.rows.lengths,
+            np.zeros(0, int),
+        )
+        number = {name: n for n, name in enumerate(study.trials)}
+        self.rows = self.walks.rows.first[panel.moments["trial"].map(number)] + panel.moments["step"].to_numpy()
+        goals = []
+        for trial, item in zip(panel.targets["trial"], panel.targets["item"], strict=True):
+            if item not in (world := self.walks.worlds[number[trial]]).goals:
+                raise InputError(
+                    f"{study.place(study.trials[trial])}: {item!r} is rated, but is not a goal of its world"
+                )
+            goals.append(list(world.goals).index(item))
+        self.goal = panel.padded(np.array(goals))
+        self.holds = (self.goal[:, None] == torch.arange(self.walks.n_goals, device=panel.device)[:, None]).double()
+        distances = _distances(self.walks)
+        self.nearness, self.effort = -distances[self.rows], distances[self.walks.rows.first].nan_to_num(posinf=0)
+
+    def _steps(self, agent: Agent) -> Iterator[Steps]:
+        rows = self.walks.rows
+        for batch in self.walks.batches:
+            index, now = self.walks.situations(batch, rows, agent.memory)
+            at = np.flatnonzero(rows.step[index] < rows.lengths[rows.trial[index]])
+            before = Situation(now.state[at], now.draw, now.trail[:, at])
+            yield Steps(Behaviour(agent, batch.task), before, now.state[at + 1], (index - rows.trial[index])[at])
+
+
+class PreferenceEvidence(Evidence):
+    """The belief in an item is the chance that its reward is the agent's largest."""
+
+    name = "preferences"
+
+    def __init__(self, panel: Panel, rewards: Uniform) -> None:
+        study, self.panel = panel.study, panel
+        self.episodes = episodes(study, Optimal(), panel.device)
+        most = max(map(len, panel.goals.values()))
+        points = {n: _reward_points(n, most, rewards, panel.device) for n in set(map(len, panel.goals.values()))}
+        self.rewards = {name: points[len(goals)] for name, goals in panel.goals.items()}
+        self.log_prior = safe_log(torch.stack([torch.ones_like(r[0]) / r.shape[1] for r in self.rewards.values()]))
+        self.lengths = np.array([len(trials) for trials in study.agents.values()])
+
+        # The panel's study lists each agent's trials together, so a trial's number is that of its observation.
+        trial = panel.moments["trial"].map({name: n for n, name in enumerate(study.trials)}).to_numpy()
+        self.rows = trial + np.repeat(np.arange(len(self.lengths)), self.lengths)[trial] + 1
+        moves = np.array([len(episode.states) - 1 for episode in self.episodes.values()])
+        self.unseen = np.flatnonzero(panel.moments["step"] < moves[trial])
+        owners = panel.moments["agent"].to_numpy()
+        items = zip(owners[panel.moment], panel.targets["item"], strict=True)
+        self.goal = panel.padded(np.array([panel.goals[owner].index(item) for owner, item in items]))
+        best = torch.stack([self.rewards[owner].argmax(0) for owner in owners])
+        self.holds = (best[..., None] == self.goal[:, None]).double()
+        self.nearness = self._nearness(trial, most)
+
+    def _nearness(self, trial: np.ndarray, most: int) -> Tensor:
+        """How much nearer than the others each goal was when a walk ended, summed over the agent's walks so far."""
+        walks, names = Walks(self.panel.study, self.panel.device), self.panel.goals
+        distance = _distances(walks).nan_to_num(posinf=torch.nan)
+        gain = (distance.nanmean(1, keepdim=True) - distance).nan_to_num()
+        so_far, number = torch.zeros_like(gain[:, :1]).repeat(1, most), 0
+        for agent, trials in self.panel.study.agents.items():
+            earlier = so_far.new_zeros(most).index_fill(
+                0, torch.arange(len(names[agent]), most, device=gain.device), -torch.inf
+            )
+            for _ in trials:
+                rows = slice(walks.rows.first[number], walks.rows.last[number] + 1)
+                columns = [names[agent].index(goal) for goal in walks.worlds[number].goals]
+                so_far[rows] = earlier
+                so_far[rows, columns] += gain[rows, : len(columns)]
+                earlier, number = so_far[rows][-1], number + 1
+        return so_far[walks.rows.first[trial] + self.panel.moments["step"].to_numpy()]
+
+    def _steps(self, agent: Agent) -> Iterator[Steps]:
+        panel, names = self.panel, list(self.episodes)
+        owners = [name for name, trials in panel.study.agents.items() for _ in trials]
+        late = panel.moments.iloc[self.unseen].itertuples(index=False)
+        for number, (name, first, owner) in enumerate([*zip(names, [0] * len(names), owners, strict=True), *late]):
+            episode, rewards = self.episodes[name], self.rewards[owner]
+            task = Choice(episode.arena, rewards[[panel.goals[owner].index(goal) for goal in episode.world.goals]])
+            trail = trails(episode.states, np.arange(len(episode.states)), agent.memory)
+            state, draw = panel.tensor(episode.states[first:, None]), torch.arange(task.n_draws, device=panel.device)
+            now = Situation(state[:-1], draw[None], panel.tensor(trail[:, first:-1, None]))
+            if len(now.state):
+                yield Steps(Behaviour(agent, task), now, state[1:], np.full(len(now.state), number))
+
+
+def _reward_points(goals: int, most: int, reward: Uniform, device: torch.device) -> Tensor:
+    """`[goals, H]`, equally likely. Of two rewards only the difference matters, and a line takes far fewer points."""
+    if most > 2:
+        prior = Prior({str(goal): reward for goal in range(goals)})
+        return torch.stack(list(prior.from_unit(prior.sobol(1024 if most == 3 else 2048, 0, device)).values()))
+    quantile = torch.linspace(-127, 127, 128, dtype=torch.float64, device=device) / 128
+    difference = (reward.high - reward.low) * quantile.sign() * (1 - (1 - quantile.abs()).sqrt())
+    return ((reward.high + reward.low + torch.stack([difference, -difference])) / 2)[:goals]

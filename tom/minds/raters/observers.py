@@ -1,0 +1,101 @@
+"""The observers that are compared. Each turns parameters into a belief `[M, I, B]` in every item at every moment."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import torch
+from torch import Tensor
+
+from tom.inference.filtering import forward
+
+from ..agents import Agent, Boltzmann, MaxEnt
+from .evidence import Evidence
+from .parameters import Parameter, Values, positive, real, share
+
+
+@dataclass(frozen=True)
+class ObserverModel:
+    beliefs: Callable[[Values], Tensor]
+    parameters: dict[str, Parameter] = field(default_factory=dict)
+    size: int = 0  # roughly how many numbers one setting takes
+    read_directly: bool = False  # whether its belief is itself the prediction, with nothing fitted
+
+    def holding(self, **fixed: float) -> "ObserverModel":
+        """The same observer with some parameters fixed."""
+
+        def beliefs(values: Values) -> Tensor:
+            like = next(iter(values.values()))
+            return self.beliefs(values | {name: torch.full_like(like, value) for name, value in fixed.items()})
+
+        return ObserverModel(beliefs, {k: v for k, v in self.parameters.items() if k not in fixed}, self.size)
+
+
+def constant(beliefs: Tensor, *, read_directly: bool = True) -> ObserverModel:
+    def repeated(values: Values) -> Tensor:
+        like = next(iter(values.values()))
+        return beliefs[..., None].to(like).expand(-1, -1, len(like))
+
+    return ObserverModel(repeated, read_directly=read_directly)
+
+
+def bayesian(evidence: Evidence, agent: Agent, beta: float) -> ObserverModel:
+    """Bayes' rule, with the agent's scores times beta. Before each observation some evidence fades, and then the
+    agent may have switched; the observation's log likelihood is divided by the temperature."""
+    likelihood, seen = evidence.likelihood(agent), int(evidence.lengths.sum())
+
+    def beliefs(values: Values) -> Tensor:
+        fit = likelihood(values["beta"], values["lapse"]) / values["temperature"][:, None]
+        switch, forgetting = values["switch"][:, None], values["forgetting"][:, None]
+        prior = evidence.log_prior[:, None].to(fit)
+        if evidence.effort is not None and "near_bias" in values:
+            prior = (prior - evidence.effort[:, None].to(fit) * values["near_bias"][:, None]).log_softmax(-1)
+        joint = forward(prior, fit[:seen], evidence.lengths, switch, forgetting)[evidence.rows]
+        if len(evidence.unseen):
+            joint[evidence.unseen] -= fit[seen:]
+        return (joint.softmax(-1) @ evidence.holds.to(fit)).mT
+
+    parameters = {
+        "beta": positive(beta, 1.0),
+        "lapse": share(0.05, 1.2),
+        "temperature": positive(1.0, 1.0),
+        "switch": share(0.05, 1.5),
+        "forgetting": share(0.05, 1.5),
+    }
+    return ObserverModel(beliefs, parameters, likelihood.size)
+
+
+def unfitted(observer: ObserverModel, beta: float, lapse: float, device: torch.device) -> ObserverModel:
+    settings = {"beta": beta, "lapse": lapse, "temperature": 1.0, "switch": 0.0, "forgetting": 0.0}
+    values = {name: torch.tensor([value], dtype=torch.float64, device=device) for name, value in settings.items()}
+    return constant(observer.beliefs(values)[..., 0])
+
+
+def nearest(evidence: Evidence) -> ObserverModel:
+    """Believes in the goals that the agent is near, however it got there."""
+    nearness = evidence.nearness.clamp(min=-1e9)[..., None]
+
+    def beliefs(values: Values) -> Tensor:
+        belief = (nearness.to(values["temperature"]) / values["temperature"]).softmax(1)
+        return belief.gather(1, evidence.goal[..., None].expand(-1, -1, belief.shape[-1]))
+
+    return ObserverModel(beliefs, {"temperature": positive(3.0, 1.5)}, nearness.numel())
+
+
+def observers(evidence: Evidence, agent: Agent) -> dict[str, ObserverModel]:
+    """`agent` is the level-0 model of the behavioural observer."""
+    usual, device = Boltzmann(), evidence.log_prior.device
+    standard = bayesian(evidence, Boltzmann(beta=1.0), float(usual.beta))
+    behavioural = bayesian(evidence, agent, 1.0)
+    prior = (evidence.nearness > -torch.inf).double()
+    fitted = {"standard": standard, "behavioural": behavioural}
+    if evidence.effort is not None:
+        fitted["max-entropy"] = bayesian(evidence, MaxEnt(), 1.0)
+        fitted["near-prior"] = replace(standard, parameters=standard.parameters | {"near_bias": real(0.0, 0.5)})
+    return {
+        **fitted,
+        "standard-unfitted": unfitted(standard, float(usual.beta), float(usual.lapse), device),
+        "behavioural-unfitted": unfitted(behavioural, 1.0, float(agent.lapse), device),
+        "distance-only": nearest(evidence),
+        "last-observation": standard.holding(switch=0.0, forgetting=1.0),
+        "chance": constant(1 / prior.sum(1, keepdim=True).expand(evidence.goal.shape), read_directly=False),
+    }

@@ -1,0 +1,87 @@
+"""A rating model's posterior on all the data: draws, diagnostics, LOO and predictive checks."""
+
+import warnings
+from functools import cached_property
+
+import arviz_stats
+import numpy as np
+import pandas as pd
+import torch
+import xarray as xr
+from arviz_base import from_dict
+
+from tom.inference.metropolis import diagnostics
+
+from .model import RatingModel
+
+REPLICATES = 200
+
+
+class Fitted:
+    def __init__(self, model: RatingModel, seed: int) -> None:
+        self.model, self.seed, (self.points, self.dispersion) = model, seed, model.sample(seed)
+        self._flat = self.points.flatten(0, 1)
+
+    @cached_property
+    def tree(self) -> xr.DataTree:
+        """`posterior`, and the `log_likelihood` of each participant with their own effects integrated out."""
+        panel, (distinct, index) = self.model.panel, self._flat.unique(dim=0, return_inverse=True)
+        groups = {
+            "posterior": self.model.values(self._flat),
+            "log_likelihood": {"rating": self.model.log_likelihood(distinct.float()).double()[index]},
+        }
+        shape, axis = self.points.shape[:2], "participant" if panel.individual else "moment"
+        arrays = {g: {k: v.unflatten(0, shape).cpu().numpy() for k, v in named.items()} for g, named in groups.items()}
+        return from_dict(arrays, dims={"rating": [axis]}, coords={axis: panel.group_names})
+
+    @cached_property
+    def loo(self) -> tuple[np.ndarray, int]:
+        """The expected log density of each group when it is left out, and for how many that is unreliable."""
+        fit = self.tree["log_likelihood"]["rating"].to_numpy()
+        if np.ptp(fit, (0, 1)).max() < 1e-9:  # chance, at forced choices: no parameter matters
+            return fit[0, 0], 0
+        with warnings.catch_warnings(action="ignore"):  # counted here instead
+            # Leaving someone out removes only as much of their likelihood as the posterior holds.
+            weights, k = (self.tree["log_likelihood"]["rating"] / self.dispersion).azstats.psislw(dim=["chain", "draw"])
+            loo = arviz_stats.loo(self.tree, pointwise=True, log_weights=weights, pareto_k=k)
+        return loo.elpd_i.to_numpy(), int((loo.pareto_k > loo.good_k).sum())
+
+    def summary(self) -> pd.DataFrame:
+        values = torch.stack(list(self.model.values(self._flat).values()), 1)
+        rows = [
+            values.mean(0),
+            values.std(0),
+            *values.quantile(values.new_tensor([0.5, 0.025, 0.975]), 0),
+            self._flat.std(0),
+        ]
+        names = ["mean", "sd", "median", "low", "high", "sd_over_prior"]
+        table = pd.DataFrame(torch.stack(rows, 1).cpu().numpy(), list(self.model.parameters), names)
+        r_hat, size = diagnostics(self.points.cpu().numpy())
+        return table.assign(r_hat=r_hat, ess=size.round().astype(int)).rename_axis("parameter")
+
+    @cached_property
+    def checks(self) -> tuple[pd.Series, pd.DataFrame]:
+        """Statistics of the ratings, and of as many studies simulated from the posterior with new people."""
+        model, panel = self.model, self.model.panel
+        points = self._flat[:: len(self._flat) // REPLICATES]
+        expected, (low, high) = model.predict(points).mean(0), panel.ratings.scale
+        lean = expected[panel.target] - expected.mean()
+
+        def spread(terms: np.ndarray) -> float:
+            return float(np.std(np.bincount(panel.person, terms) / np.bincount(panel.person)))
+
+        def statistics(rating: np.ndarray) -> dict[str, float]:
+            error = rating - expected[panel.target]
+            # About the best line, since other people would have another mean offset and slope.
+            line, means = np.column_stack([np.ones_like(expected), expected]), panel.means(rating)
+            found = {"Misfit of the means": np.std(means - line @ np.linalg.lstsq(line, means)[0])}
+            if panel.individual:
+                found["Spread of people's slopes"] = spread(error * lean) / max(lean.var(), 1e-12)
+            if panel.ratings.kind in ("likert", "slider"):
+                found |= {"Spread of people's means": spread(error)} if panel.individual else {}
+                found["Share at the ends"] = np.mean(np.minimum(rating - low, high - rating) < 0.01 * (high - low))
+            return found
+
+        settings = pd.DataFrame({name: v.cpu().numpy() for name, v in model.values(points).items()}).to_dict("records")
+        simulated = [statistics(model.simulate(values, self.seed + n)) for n, values in enumerate(settings)]
+        return pd.Series(statistics(panel.table["rating"].to_numpy())), pd.DataFrame(simulated)

@@ -1,0 +1,85 @@
+"""Predictions against people, in the terms of the two papers."""
+
+import numpy as np
+import pandas as pd
+
+from tom.inference.bootstrap import interval, resampled_totals
+
+from .panel import Panel
+
+SPLITS = 500
+SCORES = ("r", "r2", "rmse", "agreement", "cross_entropy")
+
+
+def as_shares(values: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """Each value over its group's total. A value that stands alone is left as it is."""
+    total, size = np.bincount(group, values)[group], np.bincount(group)[group]
+    return np.where(size == 1, values, np.divide(values, total, out=1 / size, where=total > 0))
+
+
+def scaled(ratings: np.ndarray, group: np.ndarray, scale: tuple[float, float]) -> np.ndarray:
+    """The uncertainty paper's scaling, to a sum of 1. A rating that stands alone is put on a scale from 0 to 1."""
+    low, high = scale
+    alone = np.bincount(group)[group] == 1
+    return as_shares(np.where(alone, (ratings - low) / (high - low), ratings - min(low, 0)), group)
+
+
+class Scorer:
+    """`unit` numbers what each target is resampled with."""
+
+    def __init__(self, panel: Panel, unit: np.ndarray, seed: int) -> None:
+        self.panel, self.unit, self.seed = panel, unit, seed
+        rating, items = panel.table["rating"].to_numpy(), panel.n_items[panel.moment]
+        self.observed = panel.means(rating)
+        # Only an answer that rates every item can be scaled.
+        self._whole = np.bincount(panel.answer)[panel.answer] == items[panel.target]
+        self._shares = scaled(rating, panel.answer, panel.ratings.scale)
+        by_answer = self._mean_shares(self._whole)
+        self.scaled = np.where(np.isnan(by_answer), scaled(self.observed, panel.moment, panel.ratings.scale), by_answer)
+        self.counted = (items != 2) | (panel.slot == 0)
+        """Of two shares the second mirrors the first, and would flatter a correlation."""
+        self._votes = np.bincount(panel.target, _top(rating, panel.answer) * self._whole) * (items > 1)
+
+    def _mean_shares(self, among: np.ndarray) -> np.ndarray:
+        with np.errstate(invalid="ignore"):
+            return np.bincount(self.panel.target, self._shares * among) / np.bincount(self.panel.target, among)
+
+    def standard_errors(self) -> np.ndarray:
+        """Of each target's mean share."""
+        shares = pd.Series(np.where(self._whole, self._shares, np.nan))
+        return shares.groupby(self.panel.target).sem().fillna(0).to_numpy()
+
+    def score(self, predicted: np.ndarray) -> dict[str, float]:
+        """Every score of scaled predictions, with its 95% interval over units."""
+        x, y, votes = predicted, self.scaled, self._votes
+        terms = [self.counted * term for term in (1, x, y, x * x, y * y, x * y)]
+        terms += [votes, votes * _top(x, self.panel.moment), -votes * np.log(x.clip(1e-12))]
+        sums = np.stack([np.bincount(self.unit, term) for term in terms], 1)
+        n, *moments, answers, agreed, surprise = np.vstack([sums.sum(0), resampled_totals(sums, self.seed)]).T
+        with np.errstate(all="ignore"):
+            mean_x, mean_y, xx, yy, xy = moments / n
+            spread_x, spread_y = (np.where(v > 1e-12, v, np.nan) for v in (xx - mean_x**2, yy - mean_y**2))
+            error = (xx - 2 * xy + yy).clip(0)
+            r = (xy - mean_x * mean_y) / np.sqrt(spread_x * spread_y)
+            scores = np.stack([r, 1 - error / spread_y, np.sqrt(error), agreed / answers, surprise / answers], 1)
+        values = np.vstack([scores[0], interval(scores[1:])]).T.flatten()
+        return dict(zip((name + end for name in SCORES for end in ("", "_low", "_high")), values, strict=True))
+
+    def ceiling(self) -> dict[str, float]:
+        """What no model can be expected to beat. The correlations are NaN without enough participants."""
+        generator, people, halves = np.random.default_rng(self.seed), len(self.panel.people), []
+        for _ in range(SPLITS * self.panel.individual):
+            half = (generator.permutation(people) % 2 == 0)[self.panel.person]
+            pair = np.stack([self._mean_shares(self._whole & side)[self.counted] for side in (half, ~half)], 1)
+            halves.append(pd.DataFrame(pair).corr().iloc[0, 1])
+        split_half = pd.Series(halves, dtype=float).mean()
+        reliability = max(2 * split_half / (1 + split_half), 0)  # Spearman and Brown's, for the whole sample
+        with np.errstate(invalid="ignore"):
+            majority = (self._votes @ _top(self._votes, self.panel.moment)) / self._votes.sum()
+        return {"split_half_r": split_half, "r": reliability**0.5, "agreement": majority}
+
+
+def _top(values: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """1/k for each of the k largest values in its group, and 0 for the rest."""
+    best = values >= pd.Series(values).groupby(group).transform("max").to_numpy() - 1e-9
+    return best / np.bincount(group, best)[group]

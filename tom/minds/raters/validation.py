@@ -1,0 +1,93 @@
+"""Leaving out whole stimuli, and choosing among models without them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import nnls
+
+from tom.errors import InputError
+from tom.inference.bootstrap import resampled_totals
+
+from .model import RatingModel
+from .panel import Panel
+from .scores import as_shares, scaled
+
+FEWEST_UNITS = 3
+RESAMPLES = 400
+
+
+class Folds:
+    """A unit is an agent with all its trials; a trial that names no agent is one. Units are dealt into folds."""
+
+    def __init__(self, panel: Panel, most: int, seed: int) -> None:
+        self.panel, self.seed = panel, seed
+        self.by_agent = panel.moments["agent"].nunique() >= FEWEST_UNITS
+        unit, self.units = pd.factorize(panel.moments["agent" if self.by_agent else "trial"])
+        if len(self.units) < FEWEST_UNITS:
+            raise InputError(f"comparing models on left-out trials needs ratings of at least {FEWEST_UNITS} trials")
+        self.n = min(most, len(self.units))
+        self.of_moment = (np.random.default_rng(seed).permutation(len(self.units)) % self.n)[unit]
+        self.unit, self.fold = unit[panel.moment], self.of_moment[panel.moment]
+        """Of each target."""
+
+    def predict(self, model: RatingModel) -> "LeftOut":
+        """Fit the model without each pair of folds. A fold paired with itself is the usual cross-validation."""
+        panel, targets = self.panel, np.arange(len(self.fold))
+        if model.observer.read_directly:
+            low, high = panel.ratings.scale
+            belief = model.observer.beliefs({"": panel.tensor(np.zeros(1))})[panel.asked][:, 0].cpu().numpy()
+            shares = as_shares(belief, panel.moment)
+            raw = shares if panel.ratings.kind == "choice" else low + (high - low) * belief
+            return LeftOut(np.tile(raw, (self.n, 1)), raw, shares)
+        first, second = np.triu_indices(self.n)
+        modes = model.modes(
+            panel.tensor((self.of_moment != first[:, None]) & (self.of_moment != second[:, None])).double()
+        )
+        pair = np.zeros((self.n, self.n), int)
+        pair[first, second] = pair[second, first] = np.arange(len(first))
+        inner = model.predict(modes)[pair[:, self.fold], targets]
+        outer = inner[self.fold, targets]
+        return LeftOut(inner, outer, scaled(outer, panel.moment, panel.ratings.scale))
+
+    def _resampled_errors(self, predictions: Iterable[np.ndarray], without: int | None) -> np.ndarray:
+        """`[resamples, models, models]`: the sums of products of the models' errors."""
+        panel, kept = self.panel, self.fold != without
+        errors = (np.stack(list(predictions)) - panel.means(panel.table["rating"].to_numpy())) * np.bincount(
+            panel.target
+        ) ** 0.5
+        unit, units = pd.factorize(self.unit[kept])
+        sums = np.zeros((len(units), len(errors), len(errors)))
+        np.add.at(sums, unit, np.einsum("it,jt->tij", errors[:, kept], errors[:, kept]))
+        return resampled_totals(sums, self.seed, RESAMPLES)
+
+    def wins(self, predictions: Iterable[np.ndarray]) -> np.ndarray:
+        """Each model's share of the resamples of units in which it has the least squared error."""
+        squares = self._resampled_errors(predictions, None).diagonal(axis1=1, axis2=2)
+        return np.bincount(squares.argmin(1), minlength=squares.shape[1]) / len(squares)
+
+    def weights(self, predictions: Iterable[np.ndarray], without: int | None = None) -> np.ndarray:
+        """Stacking: the weights whose average has the least squared error, steadied by resampling the units."""
+        products = self._resampled_errors(predictions, without)
+        # Least squares with a row of ones for the total gives the best weights on the simplex, up to their scale.
+        eye = np.eye(products.shape[1])
+        roots = np.linalg.cholesky(products / (products.max() + 1e-30) + 1e-10 * eye).mT
+        weights = np.array([nnls(np.vstack([root, eye.sum(0)]), [*0 * eye[0], 1])[0] for root in roots])
+        return (weights / weights.sum(1, keepdims=True)).mean(0)
+
+    def select(self, models: Mapping[str, "LeftOut"]) -> tuple["LeftOut", pd.DataFrame]:
+        """The average of the models, weighted in each fold by the other folds alone; and those weights."""
+        weights = np.stack([self.weights((m.inner[f] for m in models.values()), f) for f in range(self.n)])
+        raw, shares = (
+            (weights[self.fold] * np.stack([getattr(m, name) for m in models.values()], 1)).sum(1)
+            for name in ("raw", "scaled")
+        )
+        return LeftOut(raw[None][:0], raw, shares), pd.DataFrame(weights, columns=list(models)).rename_axis("fold")
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    inner: np.ndarray  # [folds, targets] by the fit without that fold and without the target's own
+    raw: np.ndarray  # [targets] by the fit without the target's fold
+    scaled: np.ndarray

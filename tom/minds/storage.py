@@ -1,0 +1,91 @@
+"""Agent models as data. A file is in the safetensors format: any weights, and a JSON description."""
+
+import json
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+
+from tom.errors import InputError, at
+from tom.inference.files import replacing
+
+from .agents import AGENTS, Agent, make_agent
+from .cloning.clones import Clone
+from .cloning.networks import NETWORKS
+
+FORMAT = 1
+MODEL_FILE = "model.safetensors"
+HUMAN = Path(__file__).parent / "cloning" / "human.safetensors"
+
+
+def save_agent(agent: Agent, path: str | Path) -> None:
+    """Write a clone or a built-in agent model, for `load_agent` and for the option `--agent`."""
+    settings, weights = agent.settings(), {}
+    if isinstance(agent, Clone):
+        network = settings.pop("network")
+        kind = next(name for name, kind in NETWORKS.items() if kind is type(network))
+        description = {"network": kind, "layout": network.layout}
+        weights = {name: value.cpu().contiguous() for name, value in network.state_dict().items()}
+    elif type(agent) in AGENTS.values():
+        description = {"agent": next(name for name, kind in AGENTS.items() if kind is type(agent))}
+    else:
+        raise InputError(f"the {agent.name} agent is your own code, and files hold only data")
+    text = json.dumps({"format": FORMAT, **description, "settings": settings}, default=float)
+    with replacing(Path(path)) as draft:
+        draft.write_bytes(safetensors.torch.save(weights, {"tom": text}))
+
+
+def load_agent(path: str | Path) -> Agent:
+    """An agent model from its file, or from the folder that `tom clone` wrote."""
+    path = Path(path).expanduser()
+    path = path / MODEL_FILE if path.is_dir() else path
+    with at(path):
+        if not path.exists():
+            raise InputError("there is no such file")
+        try:
+            with safetensors.safe_open(path, "pt") as file:
+                description = json.loads((file.metadata() or {})["tom"])
+                weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            if description["format"] > FORMAT:
+                raise InputError("it was saved by a later version of tom; upgrade to open it")
+            if "agent" in description:
+                return AGENTS[description["agent"]](**description["settings"])
+            network = NETWORKS[description["network"]](**description["layout"])
+            network.load_state_dict(weights)
+            return Clone(network.requires_grad_(False), **description["settings"])
+        except (safetensors.SafetensorError, json.JSONDecodeError, KeyError, TypeError, RuntimeError):
+            raise InputError("this is not an agent model that tom saved, or it is damaged") from None
+
+
+@cache
+def human() -> Agent:
+    return load_agent(HUMAN)
+
+
+def mention_agent(agent: Agent) -> dict[str, Any]:
+    """What a saved posterior keeps of its agent model: all of a built-in one, and enough to recognise another."""
+    is_clone = isinstance(agent, Clone)
+    numbers = (pair for pair in agent.settings().items() if pair[0] not in ("network", "label", "credit"))
+    settings = {name: float(value) for name, value in numbers} if is_clone or type(agent) in AGENTS.values() else None
+    return {
+        "name": agent.name,
+        "settings": settings,
+        "weights": getattr(agent, "fingerprint", None) if is_clone else None,
+    }
+
+
+def recall_agent(mention: Mapping[str, Any], given: Agent | None) -> Agent:
+    name, settings = mention["name"], mention["settings"]
+    if mention["weights"]:
+        for agent in (given, human()):
+            if isinstance(agent, Clone) and agent.fingerprint == mention["weights"]:
+                return agent.with_settings(**settings)
+        raise InputError(f"this posterior used a cloned model, {name!r}; give the same one as the agent")
+    if settings is not None:
+        return make_agent(name, **settings)
+    if given is None or given.name != name:
+        raise InputError(f"this posterior used your own agent model; load it with agent={name}(...)")
+    return given

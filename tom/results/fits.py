@@ -1,0 +1,160 @@
+"""The result of fitting observers to ratings."""
+
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from tom.errors import InputError, unknown
+from tom.minds.agents import Agent
+from tom.minds.raters.model import RatingModel
+from tom.minds.raters.posteriors import Fitted
+from tom.minds.raters.scores import Scorer
+from tom.minds.raters.validation import Folds, LeftOut
+
+from .saving import Saved
+from .tables import Writer, csv_writers
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from matplotlib.figure import Figure
+
+SELECTED = "selected"
+
+
+class FitResult(Saved):
+    """Observer models by name, fitted to all the ratings and tested on stimuli left out."""
+
+    def __init__(
+        self, about: str, agent: Agent, folds: Folds, fitted: dict[str, Fitted], left_out: dict[str, LeftOut]
+    ) -> None:
+        self.about, self.agent, self.folds, self.fitted = about, agent, folds, fitted
+        self.study, self.ratings = folds.panel.study, folds.panel.ratings
+        self.scorer = Scorer(folds.panel, folds.unit, folds.seed)
+        selected, self._fold_weights = folds.select(left_out)
+        self._left_out = {SELECTED: selected, **left_out}
+        alone = [model.raw for model in left_out.values()]
+        self._standing = pd.DataFrame({"wins": folds.wins(alone), "weight": folds.weights(alone)}, list(left_out))
+        self.best = str(self._standing["wins"].idxmax())
+        """The model that predicts left-out stimuli best. Its own scores gain from that choice; `selected`'s do not."""
+
+    def __repr__(self) -> str:
+        shown = self.comparison().set_index("model")[["r", "r_low", "r_high", "rmse", "wins", "weight", "elpd_diff"]]
+        return f"FitResult on ratings of {self.about}, for stimuli left out\n{shown.round(3).to_string(na_rep='')}"
+
+    def _named(self, name: str | None) -> Fitted:
+        if (name := name or self.best) not in self.fitted:
+            raise InputError(unknown("model", name, self.fitted))
+        return self.fitted[name]
+
+    def predictions(self) -> pd.DataFrame:
+        """`model, trial, step, item, observed, predicted`: the mean rating, and its prediction by a fit that left the
+        trial out. Then both as shares of their moment's total, the number of raters, and the fold."""
+        targets, scorer = self.folds.panel.targets, self.scorer
+        parts = {
+            name: targets.assign(
+                observed=scorer.observed,
+                predicted=model.raw,
+                observed_scaled=scorer.scaled,
+                predicted_scaled=model.scaled,
+                raters=np.bincount(self.folds.panel.target),
+                fold=self.folds.fold,
+            )
+            for name, model in self._left_out.items()
+        }
+        return pd.concat(parts, names=["model"]).reset_index("model").reset_index(drop=True)
+
+    @cached_property
+    def _comparison(self) -> pd.DataFrame:
+        table = pd.DataFrame({name: self.scorer.score(model.scaled) for name, model in self._left_out.items()}).T
+        pointwise = pd.DataFrame({name: fitted.loo[0] for name, fitted in self.fitted.items()})
+        behind = pointwise.sub(pointwise[pointwise.sum().idxmax()], axis=0)
+        sampler = self._parameters.groupby("model")
+        return table.assign(
+            **self._standing,
+            elpd_loo=pointwise.sum(),
+            elpd_diff=behind.sum(),
+            elpd_diff_se=behind.std() * len(behind) ** 0.5,
+            loo_unreliable=pd.Series({name: fitted.loo[1] for name, fitted in self.fitted.items()}, dtype="Int64"),
+            dispersion=pd.Series({name: fitted.dispersion for name, fitted in self.fitted.items()}),
+            r_hat=sampler["r_hat"].max(),
+            ess=sampler["ess"].min().astype("Int64"),
+        ).reset_index(names="model")
+
+    def comparison(self) -> pd.DataFrame:
+        """For each model its scores on left-out stimuli with 95% intervals, its LOO, and its sampler's diagnostics."""
+        return self._comparison.copy()
+
+    @cached_property
+    def _parameters(self) -> pd.DataFrame:
+        parts = {name: fitted.summary() for name, fitted in self.fitted.items()}
+        return pd.concat(parts, names=["model"]).reset_index()
+
+    def parameters(self) -> pd.DataFrame:
+        """Every model's posterior, with 95% intervals. Where `sd_over_prior` is near 1 the ratings say little."""
+        return self._parameters.copy()
+
+    def weights(self) -> pd.DataFrame:
+        """`fold, model, weight`: how `selected` averages the models."""
+        return self._fold_weights.stack().rename_axis(["fold", "model"]).reset_index(name="weight")
+
+    @cached_property
+    def ceiling(self) -> dict[str, float]:
+        """`split_half_r` between halves of the people; and the `r` and `agreement` that a perfect model would reach."""
+        return self.scorer.ceiling()
+
+    def checks(self, model: str | None = None) -> pd.DataFrame:
+        """Statistics of the ratings, beside the central 95% of those of studies simulated from the posterior."""
+        observed, simulated = self._named(model).checks
+        columns = {"observed": observed, "low": simulated.quantile(0.025), "high": simulated.quantile(0.975)}
+        return pd.DataFrame(columns).reset_index(names="check")
+
+    def model(self, name: str | None = None) -> RatingModel:
+        """One of the models as a Pyro model; by default the best."""
+        return self._named(name).model
+
+    def to_arviz(self, model: str | None = None) -> "xr.DataTree":
+        """Four chains of one model's posterior, by default the best's, with each participant's log likelihood."""
+        tree = self._named(model).tree.copy()
+        tree.attrs = {"model": model or self.best, "about": self.about, "dispersion": self._named(model).dispersion}
+        return tree
+
+    def plot(self) -> "Figure":
+        """The models' scores on left-out stimuli."""
+        from tom.reports.drawing import shown
+        from tom.reports.fit_plots import comparison_figure
+
+        return comparison_figure(self, shown)
+
+    def report(self) -> str:
+        from tom.reports.fit_report import section
+        from tom.reports.pages import page
+
+        return page(f"Observers fitted to ratings: {self.study.name}", [section(self)])
+
+    def _posterior_writer(self, model: str) -> Callable[[Path], None]:
+        packed = {"/log_likelihood": {"rating": {"dtype": "float32"}}}
+        return lambda path: self.to_arviz(model).to_netcdf(path, engine="h5netcdf", encoding=packed)
+
+    def files(self) -> dict[str, Writer]:
+        from tom.reports.fit_plots import figures
+        from tom.reports.pages import figure_writers
+
+        tables = {
+            name: getattr(self, name)() for name in ("predictions", "comparison", "parameters", "weights", "checks")
+        }
+        tables |= {
+            "ceiling": pd.DataFrame([self.ceiling]),
+            "ratings_used": self.ratings.table,
+            "ratings_dropped": self.ratings.dropped,
+        }
+        return {
+            **csv_writers(tables),
+            "posterior.nc": self._posterior_writer(self.best),
+            **{f"posteriors/{name}.nc": self._posterior_writer(name) for name in self.fitted},
+            **figure_writers({f"figures/{name}": figure for name, figure in figures(self).items()}),
+            "report.html": self._save_report,
+        }
