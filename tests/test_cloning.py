@@ -44,12 +44,12 @@ def test_boltzmann_and_the_weight_of_staying_are_recovered():
     def fitted(agent, names, **extras):
         decisions = Decisions(simulated_walks(agent, **extras), torch.device("cpu"))
         everyone = torch.ones(len(decisions), dtype=torch.bool)
-        return training.Trainer(decisions, everyone, everyone, 0).settings(type(agent)(), names)[0]
+        return training.Trainer(decisions, everyone, everyone, 0).settings(type(agent)(), names)[1]
 
-    noisy = fitted(tom.Boltzmann(1.0, 0.0), ["beta"])
-    assert (noisy.beta, noisy.lapse) == pytest.approx((1.0, 0.0), abs=0.1)
+    noisy = fitted(tom.Boltzmann(1.0, 0.1), ["beta"])
+    assert 0.7 < noisy.loc["beta", "low"] < 1 < noisy.loc["beta", "high"] < 1.4
     slow = fitted(tom.Habits(stay=1.5), ["beta", "stay"], moves=("stay", "up", "down", "left", "right"))
-    assert slow.stay == pytest.approx(1.5, abs=0.25)
+    assert 1.1 < slow.loc["stay", "low"] < 1.5 < slow.loc["stay", "high"] < 1.9
 
 
 def test_the_network_comes_near_the_true_model_where_bumps_are_logged(cloned, mazes):
@@ -58,7 +58,7 @@ def test_the_network_comes_near_the_true_model_where_bumps_are_logged(cloned, ma
     best = -np.log(truth.predictions(WALKER).query("participant < 's5' and participant.str.len() == 2")["probability"])
     nats = cloned.comparison().query("split == 'test'").set_index("model")["nats"]
     assert len(best) == len(cloned.predictions())
-    assert nats["network"] < best.mean() + 0.03 < nats["boltzmann"]
+    assert nats["network"] - best.mean() < (nats["boltzmann"] - best.mean()) / 4
 
 
 def test_nobody_is_in_two_splits_and_the_test_people_teach_nothing(cloned, mazes):

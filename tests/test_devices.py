@@ -1,6 +1,7 @@
 import pandas as pd
 import pytest
 import torch
+from test_cloning import simulated_walks
 
 import tom
 
@@ -41,4 +42,28 @@ def test_no_tensor_is_made_without_naming_its_device(walks, reversal, agent, met
     with torch.device("meta"):
         strict = work()
     for pair in zip(strict, work(), strict=True):
+        pd.testing.assert_frame_equal(*pair)
+
+
+def human_results(walks, device):
+    ratings = tom.simulate_ratings(walks, kind="likert", participants=4, about="goals", device="cpu")
+    fitted = tom.fit(walks, ratings, about="goals", models=["behavioural", "distance-only"], folds=3, device=device)
+    return fitted.predictions(), tom.infer_goals(walks, agent="human", device=device).table()
+
+
+@needs_gpu
+@pytest.mark.filterwarnings("ignore:.*diagonal")
+def test_clones_and_fits_are_the_same_on_a_gpu(walks):
+    for pair in zip(human_results(walks, "cpu"), human_results(walks, "cuda"), strict=True):
+        pd.testing.assert_frame_equal(*pair, atol=0.01)
+    cpu, gpu = (tom.clone(simulated_walks(), device=device).comparison()["nats"] for device in ("cpu", "cuda"))
+    assert gpu[:2].tolist() == pytest.approx(cpu[:2].tolist(), abs=0.03)
+
+
+@pytest.mark.filterwarnings("ignore:.*diagonal")
+def test_cloning_and_fitting_name_their_device(walks):
+    study = simulated_walks(people=4, sizes=(5,))
+    with torch.device("meta"):
+        strict = tom.clone(study, device="cpu").predictions(), *human_results(walks, "cpu")
+    for pair in zip(strict, (tom.clone(study, device="cpu").predictions(), *human_results(walks, "cpu")), strict=True):
         pd.testing.assert_frame_equal(*pair)

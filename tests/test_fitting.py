@@ -8,6 +8,7 @@ import pyro
 import pytest
 import torch
 import xarray as xr
+from scipy import stats
 from test_command_line import run, words
 
 import tom
@@ -38,7 +39,7 @@ def model_of(study, kind="choice", name="standard", participants=4, **options):
 
 def beliefs(model, **settings):
     values = {name: torch.tensor([value], dtype=torch.float64) for name, value in (PLAIN | settings).items()}
-    return model.panel.targets.assign(belief=model.observer.beliefs(values)[model.panel.asked][:, 0])
+    return model.panel.targets.assign(belief=model.observer.beliefs(values)[model.panel.asked][:, 0].numpy())
 
 
 @pytest.mark.parametrize(("name", "agent"), [("standard", "boltzmann"), ("behavioural", "human")])
@@ -208,8 +209,11 @@ def test_a_jspsych_export_of_simulated_people_gives_back_its_model_and_parameter
         faded = exact.posterior(trial.agent, after=trial.id).discounted(1 - truth["forgetting"]).observations
         cooled = (dataclasses.replace(o, weight=o.weight / truth["temperature"]) for o in faded)
         red[trial.id] = tom.Posterior(exact[trial.agent].prior).with_observations(cooled).p_best()["red"]
-    for person in range(30):
-        offset, slope = (generator.normal(truth[name], truth[f"{name}_sd"]) for name in ("offset", "slope"))
+    # The sample of people has exactly the population's mean and spread, so that only the fit is on trial.
+    offsets, slopes = (
+        truth[k] + truth[f"{k}_sd"] * stats.zscore(generator.normal(size=30)) for k in ("offset", "slope")
+    )
+    for person, (offset, slope) in enumerate(zip(offsets, slopes, strict=True)):
         rows.append({"subject": f"{person:03}", "trial_type": "instructions", "response": ""})
         for trial, p in red.items():
             line = offset + slope * (np.array([p, 1 - p]) - 0.5) + generator.logistic(0, truth["noise"] / 1.814, 2)
@@ -225,7 +229,8 @@ def test_a_jspsych_export_of_simulated_people_gives_back_its_model_and_parameter
             )
     pd.DataFrame(rows).rename_axis("trial_index").to_csv(export := tmp_path / "export.csv")
 
-    assert "preferences" in run("fit", STIMULI, "--ratings", export, "--out", out := tmp_path / "out").stderr
+    out = tmp_path / "out"
+    assert "preferences" in run("fit", STIMULI, "--ratings", export, "--out", out).stderr
     table = pd.read_csv(out / "comparison.csv", index_col="model")
     assert table["wins"].idxmax() == table["elpd_loo"].idxmax() == "standard"
     assert table["r_hat"].max() <= 1.01

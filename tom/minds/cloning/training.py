@@ -89,8 +89,13 @@ class Trainer:
         moves = len(self._rows[0])
         batch = 256 if moves < 100_000 else 512
         steps = min(max(25 * moves // batch, 600), 3000)
-        # The more moves there are, the less the weights need holding back.
-        optimiser = torch.optim.AdamW(network.parameters(), weight_decay=min(6000 / moves, 2.0), fused=True)
+        # With few moves the hidden layers are held back hard, which leaves little but the direct, linear path.
+        *hidden, direct = network.weights
+        groups = [
+            {"params": [*hidden, *network.biases], "weight_decay": min(9000 / moves, 8.0)},
+            {"params": [direct], "weight_decay": min(9000 / moves, 0.3)},
+        ]
+        optimiser = torch.optim.AdamW(groups, fused=True)
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.01, steps, pct_start=0.1)
         self._train(network, inputs, optimiser, schedule, batch=batch, checks=20, every=steps // 20, patience=20)
         return Clone(network.cpu(), lapse=self._lapse)
@@ -104,7 +109,7 @@ class Trainer:
             network = PlaneNetwork(self.decisions.moves, memory, shape, tuning.width).to(inputs.device)
             optimiser = torch.optim.Adam(network.parameters(), tuning.learning_rate, weight_decay=tuning.l2, fused=True)
             # The paper allows 1,000 epochs. Without a search it is only a yardstick, which must not hold up the rest.
-            checks, every = (1000, every) if search else (40, min(every, 20))
+            checks, every = (1000, every) if search else (20, min(every, 20))
             loss = self._train(network, inputs, optimiser, None, batch=1024, checks=checks, every=every, patience=3)
             tried.append({**vars(tuning), "validation_nats": loss})
             if best is None or loss < best[0]:

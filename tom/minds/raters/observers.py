@@ -87,10 +87,19 @@ def observers(evidence: Evidence, agent: Agent) -> dict[str, ObserverModel]:
     standard = bayesian(evidence, Boltzmann(beta=1.0), float(usual.beta))
     behavioural = bayesian(evidence, agent, 1.0)
     prior = (evidence.nearness > -torch.inf).double()
-    fitted = {"standard": standard, "behavioural": behavioural}
-    if evidence.effort is not None:
-        fitted["max-entropy"] = bayesian(evidence, MaxEnt(), 1.0)
-        fitted["near-prior"] = replace(standard, parameters=standard.parameters | {"near_bias": real(0.0, 0.5)})
+    if evidence.name == "goals":
+        fitted = {
+            "standard": standard,
+            "behavioural": behavioural,
+            "max-entropy": bayesian(evidence, MaxEnt(), 1.0),
+            "near-prior": replace(standard, parameters=standard.parameters | {"near_bias": real(0.0, 0.5)}),
+        }
+    else:  # over a few trials, forgetting and switching look so alike that one model could recover neither
+        fitted = {
+            "standard": standard.holding(switch=0.0),
+            "behavioural": behavioural.holding(switch=0.0),
+            "switching": standard.holding(forgetting=0.0),
+        }
     return {
         **fitted,
         "standard-unfitted": unfitted(standard, float(usual.beta), float(usual.lapse), device),

@@ -177,7 +177,7 @@ class Ordinal(Response):
         nodes, weights = self._normal_grid(13 if self.panel.individual else 2)
         latent = usual[..., None] + torch.hypot(shift, tilt)[..., None] * nodes
         above = sum((latent - cut[:, None]).sigmoid() @ weights for cut in self._cuts(values)[1:-1])
-        return self._low + self._step * torch.as_tensor(above)
+        return torch.zeros_like(usual) + self._low + self._step * above
 
 
 def _log_between(lower: Tensor, upper: Tensor) -> Tensor:
