@@ -14,7 +14,7 @@ from tom.minds.cloning.decisions import Decisions
 WALKER = tom.Habits(beta=1.2, wall=-0.5, repeat=1.5, reverse=-1.0, lapse=0.01)
 
 
-def simulated_walks(agent=WALKER, people=24, sizes=(5, 7, 9), **extras):
+def simulated_walks(agent=WALKER, people=60, sizes=(5, 7, 9), **extras):
     worlds, trials = [], []
     for number, size in enumerate(sizes * 4):
         world, start = tom.random_world(size, ["A", "B"], walls=0.25, seed=number, id=f"w{number}")
@@ -55,7 +55,7 @@ def test_boltzmann_and_the_weight_of_staying_are_recovered():
 def test_the_network_comes_near_the_true_model_where_bumps_are_logged(cloned, mazes):
     truth = Decisions(mazes, torch.device("cpu"))
     assert truth.stayed.double().mean() > 0.03
-    best = -np.log(truth.predictions(WALKER).query("participant < 's5' and participant.str.len() == 2")["probability"])
+    best = -np.log(truth.predictions(WALKER).query("participant in ['s0', 's1', 's2', 's3', 's4']")["probability"])
     nats = cloned.comparison().query("split == 'test'").set_index("model")["nats"]
     assert len(best) == len(cloned.predictions())
     assert nats["network"] - best.mean() < (nats["boltzmann"] - best.mean()) / 4

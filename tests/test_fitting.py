@@ -73,7 +73,7 @@ def test_the_preference_observer_is_that_of_infer_preferences_even_in_mid_walk(n
         cooled = tom.Posterior(exact.prior).with_observations(
             dataclasses.replace(o, weight=o.weight / 2) for o in exact.observations
         )
-        assert rows["belief"].to_numpy() == pytest.approx(cooled.p_best()[rows["item"]].to_numpy(), abs=0.015)
+        assert rows["belief"].to_numpy() == pytest.approx(cooled.p_best()[rows["item"]].to_numpy(), abs=0.025)
 
 
 @pytest.mark.parametrize("kind", ["choice", "likert", "slider"])

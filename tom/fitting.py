@@ -26,7 +26,7 @@ from tom.minds.raters.validation import FEWEST_UNITS, Folds
 from tom.results.fits import FitResult
 
 READ_OUT = "bolfi-unfitted"
-FOLDS = {"goals": 25, "preferences": 10}
+SUBJECTS = ("goals", "preferences")
 MAX_RATINGS = 500_000
 
 
@@ -50,15 +50,27 @@ def fit(
         about: what people judged, "goals" or "preferences". By default preferences if every rated walk ends at a goal
             and either is judged only there or is one of an agent's several.
         agent: how the behavioural observer thinks that agents move.
-        models: the names of those to compare. By default all.
+        models: the names of those to compare. By default all but "switching".
         reward_range: the observer's uniform prior of each reward, for preferences.
-        folds: at most this many; by default 25 for goals and 10 for preferences.
+        folds: at most this many; by default 25, or for larger studies 10 or 5.
     """
     panel, evidence = _prepare(study, ratings, about, reward_range, device)
-    check_range("folds", folds := FOLDS[evidence.name] if folds is None else folds, FEWEST_UNITS, 100)
-    dealt, response, candidates = Folds(panel, folds, seed), response_for(panel), _observers(evidence, agent)
+    response, candidates = response_for(panel), _observers(evidence, agent)
+    if folds is None:  # the work grows with the square of their number
+        size = response.size + candidates["standard"].size
+        folds = 25 if size < 15_000 else 10 if size < 100_000 else 5
+    check_range("folds", folds, FEWEST_UNITS, 100)
+    dealt = Folds(panel, folds, seed)
     known = [*candidates, *[READ_OUT] * (evidence.name == "preferences" and not len(evidence.unseen))]
-    names = list(dict.fromkeys(known if models is None else [models] if isinstance(models, str) else models))
+    names = list(
+        dict.fromkeys(
+            (name for name in known if name != "switching")
+            if models is None
+            else [models]
+            if isinstance(models, str)
+            else models
+        )
+    )
     for name in (name for name in names or [""] if name not in known):
         raise InputError(unknown("model", name, known))
     fitted, left_out = {}, {}
@@ -135,8 +147,8 @@ def _prepare(
     reward_range: tuple[float, float],
     device: Device,
 ) -> tuple[Panel, Evidence]:
-    if about not in (None, *FOLDS):
-        raise InputError(unknown("subject of the ratings", about, FOLDS))
+    if about not in (None, *SUBJECTS):
+        raise InputError(unknown("subject of the ratings", about, SUBJECTS))
     study = as_study(study)
     ratings = ratings if isinstance(ratings, Ratings) else load_ratings(ratings, study)
     if len(ratings.table) > MAX_RATINGS:

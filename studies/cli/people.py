@@ -76,9 +76,15 @@ def clone(study: "tom.Study", csv: Path | None, out: Path | None, **options: Any
     "--about", type=choice("goals", "preferences"), help="What people judged.  [default: by the study's design]"
 )
 @click.option("--agent", default="human", metavar="NAME|PATH", help="The behavioural observer's model of movement.")
-@click.option("--model", "models", multiple=True, metavar="NAME", help="Give once for each to compare.  [default: all]")
+@click.option(
+    "--model",
+    "models",
+    multiple=True,
+    metavar="NAME",
+    help="Give once for each to compare.  [default: all but switching]",
+)
 @reward_range_option
-@click.option("--folds", type=int, help="At most this many.  [default: 25; preferences: 10]")
+@click.option("--folds", type=int, help="At most this many.  [default: 25; larger studies: 10 or 5]")
 @csv_option
 @folder_option("Write the tables, posteriors, figures and report.html here.")
 @run_options

@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 
 MODELS = {
     "selected": "The others, averaged in each fold with the weights that predict the other folds best.",
-    "standard": "Bayes' rule on a Boltzmann agent, with fitted beta, lapse, temperature, forgetting and goal switching.",
-    "switching": "The standard observer, but in place of forgetting it allows that preferences change between trials.",
+    "standard": "Bayes' rule on a Boltzmann agent. Fits beta, lapse, temperature, forgetting and goal switching.",
+    "switching": "The standard observer, but allowing for a change of preference in place of forgetting.",
     "behavioural": "The same, on the behavioural agent.",
     "max-entropy": "The same, on a maximum-entropy agent.",
     "near-prior": "The standard observer, with a prior that favours goals near the start.",

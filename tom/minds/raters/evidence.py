@@ -201,7 +201,7 @@ def _reward_points(goals: int, most: int, reward: Uniform, device: torch.device)
     """`[goals, H]`, equally likely. Of two rewards only the difference matters, and a line takes far fewer points."""
     if most > 2:
         prior = Prior({str(goal): reward for goal in range(goals)})
-        return torch.stack(list(prior.from_unit(prior.sobol(1024 if most == 3 else 2048, 0, device)).values()))
+        return torch.stack(list(prior.from_unit(prior.sobol(512 if most == 3 else 1024, 0, device)).values()))
     quantile = torch.linspace(-127, 127, 128, dtype=torch.float64, device=device) / 128
     difference = (reward.high - reward.low) * quantile.sign() * (1 - (1 - quantile.abs()).sqrt())
     return ((reward.high + reward.low + torch.stack([difference, -difference])) / 2)[:goals]

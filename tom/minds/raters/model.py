@@ -17,7 +17,7 @@ from .observers import ObserverModel
 from .parameters import Values
 from .responses import Response
 
-AT_ONCE = 2**20
+AT_ONCE = 2**22
 """Numbers in one batch of settings on a CPU, to stay near its cache. A GPU takes 64 times more."""
 
 STARTS = 6
@@ -32,7 +32,7 @@ class RatingModel:
     def __init__(self, observer: ObserverModel, response: Response) -> None:
         self.observer, self.response, self.panel = observer, response, response.panel
         self.parameters, self.device = observer.parameters | response.parameters, response.panel.device
-        self._batch = max(4, AT_ONCE * (1 if self.device.type == "cpu" else 64) // (observer.size + response.size))
+        self._batch = max(16, AT_ONCE * (1 if self.device.type == "cpu" else 64) // (observer.size + response.size))
 
     def __call__(self, *, observed: bool = True) -> Tensor:
         """Run the model, on the ratings or forward."""
@@ -98,7 +98,7 @@ class RatingModel:
         All start from the prior, so none knows anything of the other moments.
         """
         found = []
-        for rows in used.split(16 * self._batch):
+        for rows in used.split(2 * self._batch):
             points = self._origin(len(rows))
             for tolerance in (1e-2, 1e-3, 1e-5):
                 points = minimise(self._losses(rows, 1 / self.dispersion(points, rows)), points, tolerance=tolerance)

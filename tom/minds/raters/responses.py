@@ -11,7 +11,7 @@ import numpy as np
 import pyro.distributions as dist
 import torch
 from torch import Tensor
-from torch.nn.functional import logsigmoid
+from torch.nn.functional import logsigmoid, softplus
 
 from .panel import Panel
 from .parameters import Parameter, Values, positive, real, share
@@ -176,8 +176,13 @@ class Ordinal(Response):
         usual, shift, tilt = self._line(values, belief)
         nodes, weights = self._normal_grid(13 if self.panel.individual else 2)
         latent = usual[..., None] + torch.hypot(shift, tilt)[..., None] * nodes
-        above = sum((latent - cut[:, None]).sigmoid() @ weights for cut in self._cuts(values)[1:-1])
-        return torch.zeros_like(usual) + self._low + self._step * above
+        cuts = self._cuts(values)[1:-1, :, None]
+        if self._levels < FINE_LEVELS:
+            above = torch.stack([(latent - cut).sigmoid() for cut in cuts]).sum(0)
+        else:  # the sum over so many cuts is an integral
+            gap = cuts[1] - cuts[0]
+            above = (softplus(latent - cuts[0] + gap / 2) - softplus(latent - cuts[-1] - gap / 2)) / gap
+        return self._low + self._step * above @ weights
 
 
 def _log_between(lower: Tensor, upper: Tensor) -> Tensor:
