@@ -19,7 +19,7 @@ def simulated_walks(agent=WALKER, people=60, sizes=(5, 7, 9), **extras):
     for number, size in enumerate(sizes * 4):
         world, start = tom.random_world(size, ["A", "B"], walls=0.25, seed=number, id=f"w{number}")
         worlds.append(world := world.model_copy(update=extras))
-        for person, path in enumerate(tom.simulate(world, start, goal="A", agent=agent, n=people, seed=number)):
+        for person, path in enumerate(tom.simulate(world, start, goal="A", agent=agent, n=people, seed=100 + number)):
             trials.append(tom.Trial(id=f"{person}-{number}", world=world.id, path=path, participant=f"s{person}"))
     return tom.Study(worlds, trials)
 

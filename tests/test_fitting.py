@@ -201,7 +201,7 @@ def test_scores_are_those_of_the_papers(glimpses):
 
 def test_a_jspsych_export_of_simulated_people_gives_back_its_model_and_parameters(tmp_path):
     """The raters here are written afresh: they weigh each robot's exact evidence, and round a noisy line."""
-    truth = {"beta": 1.0, "lapse": 0.05, "temperature": 2.0, "forgetting": 0.4, "offset": 0.55, "slope": 0.8}
+    truth = {"beta": 2.0, "lapse": 0.05, "temperature": 3.0, "forgetting": 0.6, "offset": 0.55, "slope": 0.8}
     truth |= {"noise": 0.12, "offset_sd": 0.06, "slope_sd": 0.15, "width_3": 1.0, "width_4": 1.0}
     study, generator, red, rows = tom.load_study(STIMULI), np.random.default_rng(0), {}, []
     exact = tom.infer_preferences(study, beta=truth["beta"], lapse=truth["lapse"])
@@ -238,7 +238,7 @@ def test_a_jspsych_export_of_simulated_people_gives_back_its_model_and_parameter
     tree = xr.load_datatree(out / "posterior.nc")
     for name, value in truth.items():
         assert 0.01 < (tree["posterior"][name] < value).mean() < 0.99, name
-    assert tree["posterior"]["forgetting"].median() == pytest.approx(0.4, abs=0.15)
+    assert tree["posterior"]["forgetting"].median() == pytest.approx(0.6, abs=0.15)
     assert arviz_stats.loo(tree).elpd == pytest.approx(table.loc["standard", "elpd_loo"], abs=2)
 
     predictions = pd.read_csv(out / "predictions.csv")

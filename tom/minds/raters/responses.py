@@ -220,16 +220,23 @@ class _People:
         determinant = a * c - b * b
         return torch.stack([c * first - b * second, a * second - b * first]) / determinant, determinant
 
+    @torch.no_grad()
+    def _likeliest(self) -> Tensor:
+        effects, steepest = self.weight.new_zeros(2, self.n, 1), self.tilt.abs().amax(0)
+        if self.weight.shape[1] > 8:  # the settings of a batch are alike, so one of them gives the rest a start
+            first = (array[..., :1] for array in (self.weight, self.lower, self.upper, self.shift, self.tilt))
+            effects = _People(self.person, self.n, *first)._likeliest()
+        for _ in range(25):
+            step = self._newton(effects)[0]
+            # Shortened so, a Newton step on a logistic likelihood never overshoots.
+            reach = (self.shift * step[0].abs() + steepest * step[1].abs()).clamp(min=1e-12)
+            effects = effects + step * reach.log1p() / reach
+            if not (reach > 0.2).any():
+                break
+        return effects
+
     def laplace(self) -> Tensor:
-        with torch.no_grad():
-            effects, steepest = self.weight.new_zeros(2, self.n, self.weight.shape[1]), self.tilt.abs().amax(0)
-            for _ in range(25):
-                step = self._newton(effects)[0]
-                # Shortened so, a Newton step on a logistic likelihood never overshoots.
-                reach = (self.shift * step[0].abs() + steepest * step[1].abs()).clamp(min=1e-12)
-                effects += step * reach.log1p() / reach
-                if not (reach > 0.1).any():
-                    break
+        effects = self._likeliest()
         # The last step is differentiable, which carries how the likeliest effects move with the parameters.
         effects = effects + self._newton(effects)[0]
         moved = self._moved(effects)
