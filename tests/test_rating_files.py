@@ -147,6 +147,8 @@ def test_no_row_vanishes_silently(load):
         ("participant,trial,choice\np,task1_1,Red\np,task1_2,blue\n", {}),
         ("participant,trial,goal,response\np,task1_1,blue,red\np,task1_2,blue,blue\n", {}),
         ("participant,trial,pick\np,task1_1,1\np,task1_2,2\n", {"columns": {"choice": "pick"}, "labels": "red,blue"}),
+        ("sub,trial,choice\np,task1_1,0\np,task1_2,1\n", {"labels": "red,blue"}),
+        ("participant,trial,goal,response\np,task1_1,blue,1\np,task1_2,red,2\n", {"labels": "red,blue"}),
         ("participant,task1_1,task1_2_choice,task1_2_rt\np,red,blue,532\n", {}),
     ],
 )
@@ -186,6 +188,11 @@ def test_means_have_no_participant(load):
     [
         ((2, 6), "likert", (1, 7)),
         ((0, 8), "likert", (0, 10)),
+        ((0, 4), "likert", (0, 4)),
+        ((0, 6), "likert", (0, 6)),
+        ((1, 9), "likert", (1, 9)),
+        ((-2, 2), "likert", (-2, 2)),
+        (('"1,250"', '"4,5"'), "slider", (1, 5)),
         ((-2, 3), "likert", (-3, 3)),
         ((0.2, 0.9), "slider", (0, 1)),
         (("5%", "75 %"), "slider", (0, 100)),
@@ -196,6 +203,21 @@ def test_means_have_no_participant(load):
 def test_the_kind_and_the_scale_are_inferred(load, values, kind, scale):
     ratings = load(HEADER + "p,task1_1,red,{}\np,task1_1,blue,{}\n".format(*values))
     assert (ratings.kind, ratings.scale) == (kind, scale)
+
+
+@pytest.mark.parametrize(("high", "rating"), [(7, 1.25), (5000, 1250)])
+def test_the_scale_tells_thousands_from_decimals(load, high, rating):
+    assert rows(load(HEADER + 'p,task1_1,red,"1,250"', scale=(0, high))) == [("p", *CELLS[0], rating)]
+
+
+@pytest.mark.parametrize("question", ["Pick a goal", "Is it going to A or B?"])
+def test_a_question_may_mention_a_goal_without_rating_it(question):
+    world = tom.World(id="w", map=["....."], goals={"A": (0, 0), "B": (0, 4)})
+    study = tom.Study([world], [tom.Trial(id="t", world="w", path=WALK)])
+    export = pd.DataFrame({"ResponseId": ["Response ID", "R_1", "R_2"], "t": [question, 1, 2]})
+    with pytest.raises(tom.InputError, match="nothing says which goal it rates"):
+        load_ratings(export, study)
+    assert load_ratings(export, study, labels="A,B").table["rating"].tolist() == [1, 0, 0, 1]
 
 
 def test_steps_and_questions_in_headers(load):
@@ -274,6 +296,43 @@ def test_jspsych_choices(load, records, options):
     assert rows(load(as_csv(records), **options)) == CHOICES
 
 
+@pytest.mark.parametrize(("shows", "pressed"), [("image-keyboard-response", None), ("image-button-response", 0)])
+@pytest.mark.parametrize("plugin", ["survey-likert", "html-slider-response"])
+def test_a_jspsych_question_after_its_stimulus(load, shows, pressed, plugin):
+    records = []
+    for who, (a, b, c, d) in LEVELS.items():
+        run = [("survey-likert", "", {"red": 0})]  # before any stimulus
+        for picture, levels in (("task1_1", (a, b)), ("practice", (2, 2)), ("task1_2", (c, d))):
+            run += [(shows, f"img/{picture}.png", pressed), ("html-keyboard-response", "+", None)]
+            for goal, level in zip(RED_BLUE, levels, strict=True):
+                slider = f"<p>How likely is {goal}?</p>", level
+                run.append((plugin, *(("", {goal: level - 1}) if "likert" in plugin else slider)))
+        run.append(("html-slider-response", "How much do you like red?", 99))
+        records += [{"trial_type": t, "stimulus": s, "response": r, "subject": who} for t, s, r in run]
+    ratings = load(as_csv(records))
+    assert rows(ratings) == LIKERT
+    assert len(ratings.dropped) + len(LIKERT) == len(records)
+
+
+def test_json_lines_with_a_run_on_each(load):
+    runs = [[screen | {"subject": None} for screen in likert_screens(who)] for who in LEVELS]
+    del runs[0][1]
+    text = "".join(json.dumps(run) + "\n" for run in runs)
+    assert rows(load(text, "data.jsonl")) == [("1" if who == "007" else "2", *rest) for who, *rest in LIKERT[2:]]
+    with pytest.raises(tom.InputError, match=r"data.jsonl: line 3, column 2: not valid JSON"):
+        load(text + "[", "data.jsonl")
+    with pytest.raises(tom.InputError, match=r"end the file's name in .jsonl"):
+        load(text, "data.json")
+
+
+def test_a_numbered_prompt_after_its_stimulus(load):
+    records = []
+    for n in (1, 2):
+        records.append({"trial_type": "video-keyboard-response", "stimulus": [f"films/task1_{n}.mp4"]})
+        records.append({"trial_type": "html-slider-response", "stimulus": f"Film {n} of 2", "response": 30 * n})
+    assert rows(load(as_csv(records), columns={"response": "red"})) == [("", *CELLS[0], 30), ("", *CELLS[2], 60)]
+
+
 def test_a_jspsych_button_needs_its_name(load):
     with pytest.raises(tom.InputError, match="give the labels of the buttons"):
         load(as_csv(screens("p", "image-button-response", [0, 1])))
@@ -331,6 +390,8 @@ def test_a_qualtrics_answer_that_was_seen_and_skipped(load):
         (TIDY + "p,twice,red,3", {}, r"row 10: trial 'twice' was judged after the moves \[1, 2\]"),
         (TIDY + "p,task1_1,red,3,5", {}, "row 10 has more cells than the header"),
         (TIDY + 'p,"task1_1,red,3\nq,task1_1,red,3', {}, "row 10: a quotation mark opens and never closes"),
+        (TIDY + "q,task1_1,red,-99", {}, "row 10: -99 may stand for no answer"),
+        (TIDY + 'q,task1_1,red,"1,000"', {}, "row 10: the comma in '1,000' could mark decimals or thousands"),
         (TIDY + "p,task1_1,red,inf", {}, "row 10: 'inf' is not a number"),
         (TIDY.replace("task", "job"), {}, r"no rating matches.*no such trial \('job1_1', 'job1_2'\).*trial=COLUMN"),
         ("trial,step,item,rating\ntask1_1,1.5,red,3", {}, "row 2: step: '1.5' is not a whole number"),

@@ -37,11 +37,17 @@ def load(tmp_path):
         "trial,row,col,action\n007,1,0,up\n007,1,0,right\n",
         "trial,start_row,start_col,action\n007,1,0,uparrow\n007,1,0,rightarrow\n",
         "trial,start_row,start_col,action,row,col\n007,1,0,up,0,0\n007,1,0,right,0,1\n",
+        '"","trial","row","col","action","goal","agent"\n"1","007",1,0,NA,NA,NA\n"2","007",0,0,"up",NA,NA\n"3","007",0,1,"right",NA,NA',
+        "trial,start_row,start_col,row,col\n007,1,0,0,0\n007,NA,NA,0,1\n",
         "trial,start_row,start_col,row,col\n007,1,0,0,0\n007,1,0,0,1\n",
     ],
 )
 def test_every_way_of_logging_a_walk_gives_its_path(load, text):
     assert [trial.to_entry() for trial in load(text)] == [{"id": "007", "world": "hall", "path": [*map(list, PATH)]}]
+
+
+def test_a_straight_walk_that_ends_at_a_goal_has_the_cells_before_its_actions(load):
+    assert load("trial,row,col,action\n1,0,0,right\n1,0,1,right").trials["1"].path == ((0, 0), (0, 1), (0, 2))
 
 
 def test_tabs_utf16_and_workbooks_change_nothing(load, tmp_path):
@@ -93,6 +99,7 @@ def test_everybody_may_have_a_trial_of_one_name(load):
         ("trial,row,col,action\n1,0,0,up\n1,,,\n1,,,up", "row 3: the action is empty"),
         ("trial,row,col,action\n1,0,0,up\n1,0,1,right", r"row 3: the actions do not lead to \[0, 1\].*start cell"),
         ("trial,row,col,goal\n1,0,0,tea\n1,0,1,coffee", "row 3: the goal of trial '1' was 'tea', and is now 'coffee'"),
+        ("trial,row,col,action\n1,0,1,right\n1,0,2,right", "every walk is straight.*start_row and start_col"),
         ("trial,row,col,goal\n1,0,0,milk", "trial '1': unknown goal 'milk'"),
         ("trial,row,col,world\n1,0,0,hal", "row 2: unknown world 'hal'; did you mean 'hall'"),
         ("trial,row,col,agnet\n1,0,0,a", "did you mean 'agent'"),

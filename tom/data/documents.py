@@ -13,6 +13,7 @@ import yaml
 from tom.errors import InputError, at
 
 SUFFIXES = (".json", ".yaml", ".yml")
+JSON_LINES = (".jsonl", ".ndjson")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 TABLES = (".csv", ".tsv", *WORKBOOKS)
 MAX_BYTES = 256 * 2**20
@@ -23,6 +24,14 @@ MAX_YAML_VALUES = 20_000_000  # with every alias written out
 def read_document(path: Path) -> Any:
     with at(path):
         return (_yaml if path.suffix.lower() in SUFFIXES[1:] else _json)(read_text(path))
+
+
+def read_json_lines(path: Path) -> list[Any]:
+    values = []
+    with at(path):
+        for number, line in enumerate(read_text(path).split("\n"), 1):
+            values.append(_json(line, number) if line.strip() else [])
+    return values
 
 
 def read_bytes(path: Path) -> bytes:
@@ -66,14 +75,16 @@ def _no_duplicates(pairs: Sequence[tuple[Any, Any]]) -> dict[Any, Any]:
     return mapping
 
 
-def _json(text: str) -> Any:
+def _json(text: str, first_line: int = 1) -> Any:
     try:
         return json.loads(text, object_pairs_hook=_no_duplicates, parse_constant=lambda _: None)
     except json.JSONDecodeError as error:
         near = text[max(error.pos - 20, 0) : error.pos + 20]
         raise InputError(
-            f"line {error.lineno}, column {error.colno}: not valid JSON near {near!r} ({error.msg}). "
+            f"line {first_line + error.lineno - 1}, column {error.colno}: not valid JSON near {near!r} ({error.msg}). "
             "JSON needs straight double quotes, and allows no comments and no comma after the last item"
+            + ". If each line is an entry, end the file's name in .jsonl"
+            * (error.msg == "Extra data")
         ) from None
     except RecursionError:
         raise InputError("lists or entries are nested too deeply") from None

@@ -38,9 +38,6 @@ class Names:
             raise InputError(f"{text!r} could be {found[0]!r} or {found[1]!r}; spell it exactly")
         return found[0]
 
-    def spell(self, text: str) -> str:
-        return self.find(text) or text
-
     @cached_property
     def _spellings(self) -> dict[tuple[str, ...], list[str]]:
         spellings: dict[tuple[str, ...], list[str]] = {}
@@ -53,7 +50,10 @@ class Names:
         return max(map(len, self._spellings), default=0)
 
     def take(self, text: tuple[str, ...]) -> tuple[str, tuple[str, ...]]:
-        """The name that some words spell, and the words left over. Of several, only one that ends them counts."""
+        """The name that some words spell, and the words left over.
+
+        Of several, only one that ends them counts, and not as the last alternative in `red or blue`.
+        """
         runs = [
             (start, end)
             for start in range(len(text))
@@ -62,7 +62,7 @@ class Names:
         ]
         runs = [run for run in runs if not any(a <= run[0] and run[1] <= b and (a, b) != run for a, b in runs)]
         if len({text[start:end] for start, end in runs}) > 1:
-            runs = [run for run in runs if run[1] == len(text)]
+            runs = [run for run in runs if run[1] == len(text) and text[run[0] - 1] != "or"]
         if not runs or len(names := self._spellings[text[slice(*runs[-1])]]) > 1:
             return "", text
         return names[0], text[: runs[-1][0]] + text[runs[-1][1] :]

@@ -13,15 +13,15 @@ import pandas as pd
 
 from tom.errors import InputError, at
 
-from .documents import SUFFIXES, read_document
+from .documents import JSON_LINES, SUFFIXES, read_document, read_json_lines
 from .grids import Grid, as_text, check_size, read_grids
 from .names import key
 
 PARTICIPANT = (
-    *(name + end for name in ("participant", "subject", "subj", "rater", "respondent") for end in ("", "id")),
-    *("pid", "responseid", "prolificpid", "prolificid", "workerid"),
+    *(name + end for name in ("participant", "subject", "subj", "sub", "rater", "respondent") for end in ("", "id")),
+    *("pid", "responseid", "prolificpid", "prolificid", "workerid", "worker"),
 )
-MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "undefined", "-", ".")
+_MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "undefined", "-", ".")
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,10 @@ class Sheet:
         return pd.Series(results[codes], index, dtype=object)
 
 
+def missing(text: str) -> bool:
+    return text.lower() in _MISSING
+
+
 def number(text: str) -> float:
     """With a decimal point or comma. NaN for anything else."""
     try:
@@ -77,8 +81,8 @@ def whole(text: str) -> int:
 
 def read_sheet(path: Path, headers: Collection[str]) -> Sheet:
     """`headers` are keys that tell the header from titles above it, and the right sheet from others."""
-    if path.suffix.lower() in SUFFIXES:
-        document = read_document(path)
+    if path.suffix.lower() in (*SUFFIXES, *JSON_LINES):
+        document = read_json_lines(path) if path.suffix.lower() in JSON_LINES else read_document(path)
         with at(path):
             return sheet_of(_records(document), first_row=1)
     grids = {name: grid for name, grid in read_grids(path).items() if any(map(any, grid))}
@@ -144,8 +148,7 @@ def _below(grid: Grid, top: int, name: str) -> Sheet:
 
 
 def _sheet(header: list[str], body: np.ndarray, first_row: int, name: str = "") -> Sheet:
-    if not body.size:
-        raise InputError("there are no rows of data")
+    body = body.reshape(len(body), len(header))  # also when it is empty
     # The header comes again where files were pasted together.
     rows = np.flatnonzero((body != "").any(axis=1) & (body != np.array(header, dtype=object)).any(axis=1))
     if not len(rows):

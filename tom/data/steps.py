@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from tom.errors import InputError, at, unknown
 from tom.simulators.moves import MOVES
 
 from .names import Names, key
-from .sheets import MISSING, PARTICIPANT, Sheet, read_sheet, whole
+from .sheets import PARTICIPANT, Sheet, missing, read_sheet, whole
 from .trials import Trial
 from .worlds import World
 
@@ -56,10 +57,13 @@ class _Steps:
         goals = Names(goal for world in worlds.values() for goal in world.goals)
         for role, names in (("world", self.world_names), ("goal", goals)):
             if role in named:
-                self.table[role] = sheet.each(names.spell, self.table[role])
+                self.table[role] = sheet.each(partial(_spell, names), self.table[role])
+        for role in {"agent", "judgement_steps", "start_row", "start_col"} & named.keys():
+            self.table[role] = self.table[role].mask(sheet.each(missing, self.table[role]).astype(bool), "")
         self.labels = sheet.cells.drop(columns=[*named.values(), *sheet.columns(["id", "path", "start", "actions"])])
         self.cells = self._cells("row", "col")
         self.starts = self._cells("start_row", "start_col")
+        self.doubtful = 0  # walks that would fit as well if each row had the cell after its action
         self.actions = sheet.each(_move, self.table["action"]).to_numpy() if "action" in named else None
 
     def _cells(self, row: str, col: str) -> np.ndarray:
@@ -90,6 +94,11 @@ class _Steps:
                 if steps := given.get("judgement_steps"):
                     given["judgement_steps"] = re.sub(r"[][;]", " ", steps)
                 trials.append(Trial.from_entry(notes | given | {"id": name, "world": world.id, "path": path}))
+        if self.doubtful == len(trials):
+            raise InputError(
+                "every walk is straight, so a row's cell could be the one before its action or the one after; "
+                "add the columns start_row and start_col"
+            )
         return trials
 
     def _ids(self) -> tuple[pd.Series, bool]:
@@ -190,6 +199,9 @@ class _Steps:
                 f"the actions do not lead to {list(cells[agreed])}. If each row has the cell after its action, "
                 "add the start cell, as a first row with no action or as the columns start_row and start_col",
             )
+        if not start_is_sure and all(cells) and len(set(actions)) == 1 and cells == before:
+            goals = world.goals.values()
+            self.doubtful += cells[-1] in goals or after[-1] not in goals
         return visits
 
 
@@ -203,19 +215,23 @@ def _check_columns(sheet: Sheet, named: Mapping[str, str]) -> None:
     needed = ["trial", *(("start_row", "start_col") if {"start_row", "start_col"} & named.keys() else ())]
     if "action" not in named or len(needed) == 1 or {"row", "col"} & named.keys():
         needed += ["row", "col"]
-    if missing := [role for role in needed if role not in named]:
+    if absent := [role for role in needed if role not in named]:
         raise InputError(
-            f"row {sheet.header_row}: there is no column {missing[0]!r} among {', '.join(sheet.cells):.200}; "
+            f"row {sheet.header_row}: there is no column {absent[0]!r} among {', '.join(sheet.cells):.200}; "
             "a table of steps needs trial, row and col, or trial, action, start_row and start_col"
         )
 
 
+def _spell(names: Names, text: str) -> str:
+    return names.find(text) or ("" if missing(text) else text)
+
+
 def _cell(row: str, col: str) -> Cell | None:
-    return None if row.lower() in MISSING and col.lower() in MISSING else (whole(row), whole(col))
+    return None if missing(row) and missing(col) else (whole(row), whole(col))
 
 
 def _move(text: str) -> str:
-    if text.lower() in (*MISSING, "start"):
+    if missing(text) or text.lower() == "start":
         return ""
     if key(text) not in _MOVES:
         raise InputError(unknown("move", text, MOVES))

@@ -1,6 +1,7 @@
 """jsPsych exports, versions 6 to 8: a row for each screen, with the answer in a form that depends on its plugin."""
 
 import json
+import re
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -9,12 +10,12 @@ import pandas as pd
 
 from tom.data.grids import as_text
 from tom.data.names import key
-from tom.data.sheets import MISSING, whole
+from tom.data.sheets import missing, number, whole
 from tom.errors import InputError, at
 
 from .answers import Answers
 from .columns import Columns
-from .targets import Target
+from .targets import Target, is_stimulus
 
 _RESPONSES = ("response", "responses", "buttonpressed")  # the last two in version 6
 _ASKING = "survey|slider|button"
@@ -34,36 +35,43 @@ def read(answers: Answers, columns: Columns, labels: Sequence[str], lowest: floa
     sheet, rows = columns.sheet, columns.context()
     plugins = sheet.cells[sheet.columns(["trialtype"])[0]].str.lower()
     asking = plugins.str.contains(_ASKING + "|keyboard" * ("rating" in columns.given))
-    answers.report("not a rating trial", plugins[~asking])
     for name in sheet.columns(_RESPONSES):
-        rows["value"] = rows["value"].mask(sheet.each(_is_missing, rows["value"]).astype(bool), sheet.cells[name])
+        rows["value"] = rows["value"].mask(sheet.each(missing, rows["value"]).astype(bool), sheet.cells[name])
     buttons = next((sheet.cells[name] for name in sheet.columns(["choices"])), pd.Series("", rows.index))
+    rows = rows.assign(plugin=plugins, choices=buttons, asking=asking)
+    sessions = _sessions(columns, rows)
+    if sessions.max() > 1 and (rows["participant"] == "").all() and not len(sheet.files):
+        rows["participant"] = sessions.map(str).astype(object)
+        answers.notes.append("No column names the participants, so a new one begins where trial_index starts again.")
+    if _carry_stimuli(columns, rows, sessions):
+        answers.notes.append("Screens that name no trial were matched to the stimulus shown before them.")
+    answers.report("not a rating trial", plugins[~rows["asking"]])
 
     @cache
-    def target(name: str, trial: str) -> Target:
-        return columns.mapped(name or "response") or columns.targets.spelled(name, not columns.targets.trial(trial))
+    def target(plugin: str, name: str, trial: str) -> Target:
+        mapped = columns.mapped(name if "survey" in plugin and name else "response")
+        return mapped or columns.targets.spelled(name, not columns.targets.trial(trial))
 
-    def unpack(plugin: str, trial: str, response: str, choices: str) -> list[dict[str, str]]:
+    def unpack(plugin: str, trial: str, prompt: str, response: str, choices: str) -> list[dict[str, str]]:
         found = []
-        for name, value in _questions(plugin, response).items():
-            if "likert" in plugin and not _is_missing(value):
+        for name, value in _questions(plugin, prompt, response).items():
+            if "likert" in plugin and not missing(value):
                 with at(name):
                     value = as_text(whole(value) + lowest)
-            elif "button" in plugin and not _is_missing(value):
-                value = _button(value, labels if _is_missing(choices) else _json(choices, list))
-            parts = {part: text for part, text in target(name, trial)._asdict().items() if text}
-            found.append({"name": name, "value": value, "about": plugin} | parts)
+            elif "button" in plugin and not missing(value):
+                value = _button(value, labels if missing(choices) else _json(choices, list))
+            found.append({"name": name, "value": value, "about": plugin} | target(plugin, name, trial).parts)
         return found
 
     # A screen that shows no trial is instructions or demographics, unless a survey's questions name the trials.
-    rows = rows.assign(plugin=plugins, choices=buttons)[asking]
+    rows = rows[rows["asking"]]
     shown = sheet.each(columns.targets.trial, rows["trial"]) != ""
     other = ~shown & rows["plugin"].str.contains("button")
-    named = other & rows["trial"].str.fullmatch(r"[^\s<>]+")
+    named = other & sheet.each(is_stimulus, rows["trial"]).astype(bool)
     answers.report("no such trial", rows["trial"][named].map(repr))
     answers.report("not a rating trial", rows["plugin"][other & ~named])
     rows = rows[~other]
-    parts = sheet.each(unpack, rows["plugin"], rows["trial"], rows["value"], rows["choices"]).explode()
+    parts = sheet.each(unpack, rows["plugin"], rows["trial"], rows["name"], rows["value"], rows["choices"]).explode()
     found = pd.DataFrame(parts.tolist(), parts.index, dtype=object)
     live = rows.loc[parts.index].copy()
     for part in found:
@@ -75,13 +83,40 @@ def read(answers: Answers, columns: Columns, labels: Sequence[str], lowest: floa
         answers.notes.append(f"jsPsych counts Likert levels from 0, so {lowest:g} was added to each.")
 
 
-def _is_missing(text: str) -> bool:
-    return text.lower() in MISSING
+def _sessions(columns: Columns, rows: pd.DataFrame) -> pd.Series:
+    """Each row's run of the experiment, from 1."""
+    sheet = columns.sheet
+    owners = rows["participant"] + (sheet.files if len(sheet.files) else "")
+    begins = owners != owners.shift()
+    for name in sheet.columns(["trialindex"]):
+        begins |= sheet.each(number, sheet.cells[name]).astype(float).diff() < 0
+    return begins.cumsum()
 
 
-def _questions(plugin: str, response: str) -> dict[str, str]:
-    if "survey" not in plugin or _is_missing(response):
-        return {"": response}
+def _carry_stimuli(columns: Columns, rows: pd.DataFrame, sessions: pd.Series) -> bool:
+    """If stimuli have screens of their own, give their trial to the questions that follow, named by their prompts."""
+    each, plugins = columns.sheet.each, rows["plugin"]
+    shown = each(columns.targets.trial, rows["trial"]) != ""
+    moved_on = each(missing, rows["value"]).astype(bool) | (plugins.str.contains("button") & (rows["value"] == "0"))
+    if not shown.any() or (shown & rows["asking"] & ~moved_on).any():
+        return False
+    opens = shown | each(is_stimulus, rows["trial"]).astype(bool)
+    trials = rows["trial"].where(opens).groupby(sessions).ffill()
+    follows = rows["asking"] & ~opens & trials.notna()
+    prompts = each(lambda text: " ".join(re.sub(r"<[^<>]*>", " ", text).split()), rows["trial"])
+    # What is asked only after the last stimulus is a closing questionnaire.
+    screens, turns = plugins + prompts.str.replace(r"\d+", "", regex=True), shown.groupby(sessions).cumsum()
+    if (earlier := turns < turns.groupby(sessions).transform("max"))[shown].any():
+        follows &= screens.isin(screens[follows & earlier])
+    if follows.any():
+        rows.loc[follows, "name"], rows.loc[follows, "trial"] = prompts[follows], trials[follows]
+        rows["asking"] = follows
+    return bool(follows.any())
+
+
+def _questions(plugin: str, prompt: str, response: str) -> dict[str, str]:
+    if "survey" not in plugin or missing(response):
+        return {prompt: response}
     return {name: as_text(value) for name, value in _json(response, dict).items()} or {"": ""}
 
 

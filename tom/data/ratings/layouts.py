@@ -53,7 +53,7 @@ def _plain(answers: Answers, columns: Columns) -> str:
     answers.live = columns.context().assign(value=cells[rating])
     for question in answers.live["question"].unique():
         if target := columns.mapped(question):
-            parts = _parts(target) | {"question": ""}
+            parts = target.parts | {"question": ""}
             answers.live.loc[answers.live["question"] == question, list(parts)] = list(parts.values())
     columns.roles["rating"] = str(rating)
     return "a tidy table"
@@ -85,10 +85,6 @@ def _wide(answers: Answers, columns: Columns, rows: pd.DataFrame, rated: dict[st
     if any(target.item for target in rated.values()):  # an item column is then the goal really pursued
         columns.roles.pop("item", None)
         rows = rows.assign(item=columns.fixed.get("item", ""))
-    parts = [rows.assign(value=cells[name][rows.index], name=name, **_parts(target)) for name, target in rated.items()]
+    parts = [rows.assign(value=cells[name][rows.index], name=name, **target.parts) for name, target in rated.items()]
     answers.live = pd.concat(parts).sort_index(kind="stable")
     answers.report_columns([name for name in asked if name not in rated and name not in columns.roles.values()])
-
-
-def _parts(target: Target) -> dict[str, str]:
-    return {part: value for part, value in target._asdict().items() if value}

@@ -16,7 +16,10 @@ from .answers import Answers, some
 Scale = tuple[float, float]
 
 MAX_LEVELS = 11
-_SCALES = ((0, 1), (1, 5), (1, 7), (0, 10), (0, 100), (-1, 1), (-3, 3), (-5, 5))
+_SCALES = ((0, 1), (1, 5), (1, 7), (0, 4), (0, 6), (0, 10), (0, 100), (-1, 1), (-2, 2), (-3, 3), (-5, 5))
+_RARER_SCALES = ((0, 5), (1, 9), (1, 10))  # only when both ends occur
+_SKIP_CODES = (-999, -99, 99, 999)
+_THOUSANDS = r"-?[1-9]\d{0,2},\d{3}"
 _NUMBER = r"([-+]?\d+(?:[.,]\d+)?)"
 _NUMBERED = re.compile(rf"{_NUMBER}(?:\s*%|\W+[^\W\d]\D*)|[^\W\d]\D*?[\s(]{_NUMBER}\)?")
 _TRUTH = {"no": 0.0, "yes": 1.0, "false": 0.0, "true": 1.0}
@@ -47,7 +50,7 @@ _USUAL = [
 
 def read_values(answers: Answers, labels: Sequence[str], scale: Scale | None) -> Scale | None:
     """Fill in `rating`. Gives the scale, if it or the labels settle it."""
-    each, texts = answers.sheet.each, answers.live["value"]
+    each, texts = answers.sheet.each, _without_thousands(answers, scale)
     ratings = each(_value, texts).astype(float)
     if not labels and ratings.isna().any():
         labels = _usual_labels(answers, ratings.isna())
@@ -61,7 +64,28 @@ def read_values(answers: Answers, labels: Sequence[str], scale: Scale | None) ->
         low, high = scale
         outside = ~ratings.between(low, high)
         answers.refuse(outside, lambda row: f"the rating {row['rating']:g} is outside the scale {low:g} to {high:g}")
+    elif (others := ratings[~ratings.isin(_SKIP_CODES)]).abs().max() < MAX_LEVELS and len(others) < len(ratings):
+        answers.refuse(
+            ratings.isin(_SKIP_CODES),
+            lambda row: (
+                f"{row['value']} may stand for no answer; empty such cells, or give the scale if it is a rating"
+            ),
+        )
     return scale
+
+
+def _without_thousands(answers: Answers, scale: Scale | None) -> pd.Series:
+    """`1,250` is about one, or over a thousand. The scale tells, or another number such as `1,25`."""
+    texts = answers.live["value"]
+    commas = [text for text in texts.unique() if "," in text and not math.isnan(number(text))]
+    unsure = texts.isin([text for text in commas if re.fullmatch(_THOUSANDS, text)])
+    if not unsure.any() or texts[~unsure].isin(commas).any():
+        return texts
+    if scale is None:
+        answers.refuse(
+            unsure, lambda row: f"the comma in {row['value']!r} could mark decimals or thousands; give the scale"
+        )
+    return texts.str.replace(",", "") if scale and max(map(abs, scale)) >= 1000 else texts
 
 
 def _value(text: str) -> float:
@@ -91,7 +115,7 @@ def _usual_labels(answers: Answers, worded: pd.Series) -> list[str]:
 def enclosing(ratings: pd.Series) -> Scale:
     """The first conventional scale that holds the ratings, or else round numbers around them."""
     least, most = ratings.min(), ratings.max()
-    for low, high in _SCALES:
+    for low, high in [(least, most)] if (least, most) in _RARER_SCALES else _SCALES:
         if low <= least and most <= high:
             return float(low), float(high)
     unit = 10.0 ** math.floor(math.log10(max(most, 0) - min(least, 0)))

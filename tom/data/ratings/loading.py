@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from tom.data.documents import TABLES, find_file
+from tom.data.documents import JSON_LINES, TABLES, find_file
 from tom.data.grids import as_text
 from tom.data.names import loose
 from tom.data.sheets import Sheet, join, number, read_sheet, sheet_of
@@ -25,7 +25,7 @@ from .targets import Targets
 
 KINDS = ("choice", "likert", "slider", "mean")
 MAX_FILES = 10_000
-_SUFFIXES = (*TABLES, ".json")
+_SUFFIXES = (*TABLES, ".json", *JSON_LINES)
 _TYPES = {"participant": str, "trial": str, "step": int, "item": str, "rating": float}
 
 

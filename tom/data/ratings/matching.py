@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from tom.data.names import Names
-from tom.data.sheets import MISSING, number, whole
+from tom.data.sheets import missing, number, whole
 from tom.errors import InputError, at, unknown
 
 from .answers import Answers, some
@@ -62,8 +62,13 @@ def name_choices(answers: Answers, targets: Targets, labels: Sequence[str], ones
     live, each = answers.live, answers.sheet.each
     numbers = each(number, live["value"]).astype(float)
     if labels and all(map(targets.goals.find, labels)):
-        coded = (live["item"] == "") & numbers.isin(range(1, len(labels) + 1)) & ~live["value"].isin(labels)
-        live.loc[coded, "value"] = [labels[int(code) - 1] for code in numbers[coded]]
+        # Beside an item, 0 and 1 say whether it was chosen. Any other code is a choice in itself.
+        codes = numbers.where(((live["item"] == "") | (numbers.max() > 1)) & ~live["value"].isin(labels))
+        first = int(not (codes == 0).any() or (codes == len(labels)).any())
+        if (coded := codes.isin(range(first, first + len(labels)))).any():
+            live.loc[coded, "value"] = [labels[int(code) - first] for code in codes[coded]]
+            live.loc[coded, "item"] = ""
+            answers.notes.append(f"Choices were coded from {first}, in the order {', '.join(labels)}.")
     elif ones_are_choices and (ones := (numbers == 1) & (live["item"] != "")).sum() == numbers.count():
         live.loc[ones, "value"] = live["item"][ones].to_numpy()
         live.loc[ones, "item"] = ""
@@ -87,7 +92,7 @@ def match(answers: Answers, targets: Targets) -> None:
     if (live["participant"] == "").all():  # before any are dropped, so that a skipped answer keeps its turn
         live["turn"] = live.groupby([*CELL, "about"], sort=False).cumcount().to_numpy() + 1
 
-    blank = each(lambda text: text.lower() in MISSING, live["value"]).astype(bool)
+    blank = each(missing, live["value"]).astype(bool)
     answers.drop(blank & ~(live["choice"] & (live["goal"] != "")), "empty", lambda _: "no answer", "value")
     answers.drop(answers.live["trial"] == "", "no such trial", repr, "typed_trial")
     answers.drop(
@@ -116,7 +121,7 @@ def check_steps(answers: Answers, targets: Targets) -> None:
 def _step(targets: Targets, trial: str, text: str) -> int:
     if not trial:
         return _UNSAID
-    if text.lower() not in MISSING:
+    if not missing(text):
         with at("step"):
             return whole(text)
     steps = set(targets.study.trials[trial].judgement_steps or [targets.study.trials[trial].moves])

@@ -10,6 +10,11 @@ from tom.errors import InputError, unknown
 _MEDIA = re.compile(r"""(?:^|[/\\"'=])([^/\\"'=<>]{1,200})\.(?:png|jpe?g|gif|svg|webp|bmp|mp4|webm|mov|ogg)\b""", re.I)
 
 
+def is_stimulus(text: str) -> bool:
+    """Whether this is a name, a picture or a film, and not a prompt or a fixation cross."""
+    return bool(re.fullmatch(r"\w[\w./-]*", text) or set(map(str.lower, _MEDIA.findall(text))) - {"fixation"})
+
+
 class Target(NamedTuple):
     """Any part may be empty. `about` is the rest of the name, which may tell two questions apart."""
 
@@ -17,6 +22,10 @@ class Target(NamedTuple):
     step: str = ""
     item: str = ""
     about: str = ""
+
+    @property
+    def parts(self) -> dict[str, str]:
+        return {part: text for part, text in self._asdict().items() if text}
 
 
 class Targets:
@@ -59,6 +68,7 @@ class Targets:
     def spelled(self, text: str, with_trial: bool) -> Target:
         """From a header such as `task1_red`, `task1 step 3 - red` or a whole question."""
         pattern = r"\bstep ?(\d+)\b"
+        text = re.sub(r"(?<= )a (?=[a-z])", "", text)  # "Pick a goal" does not name the goal A
         trial, rest = self.trials.take(words(text)) if with_trial else ("", words(text))
         steps = re.findall(pattern, phrase := " ".join(rest))
         item, rest = self.goals.take(words(re.sub(pattern, "", phrase)))
