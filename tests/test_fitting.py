@@ -8,6 +8,7 @@ import pyro
 import pytest
 import torch
 import xarray as xr
+from reference import along, corridor, study_of
 from scipy import stats
 from test_command_line import run, words
 
@@ -32,9 +33,8 @@ def glimpses():
 
 
 def model_of(study, kind="choice", name="standard", participants=4, **options):
-    return tom.rating_model(
-        study, tom.simulate_ratings(study, kind=kind, participants=participants), model=name, **options
-    )
+    ratings = tom.simulate_ratings(study, kind=kind, participants=participants, **options)
+    return tom.rating_model(study, ratings, model=name, **options)
 
 
 def beliefs(model, **settings):
@@ -73,7 +73,7 @@ def test_the_preference_observer_is_that_of_infer_preferences_even_in_mid_walk(n
         cooled = tom.Posterior(exact.prior).with_observations(
             dataclasses.replace(o, weight=o.weight / 2) for o in exact.observations
         )
-        assert rows["belief"].to_numpy() == pytest.approx(cooled.p_best()[rows["item"]].to_numpy(), abs=0.025)
+        assert rows["belief"].to_numpy() == pytest.approx(cooled.p_best()[rows["item"]].to_numpy(), abs=0.015)
 
 
 @pytest.mark.parametrize("kind", ["choice", "likert", "slider"])
@@ -184,19 +184,43 @@ def test_scores_are_those_of_the_papers(glimpses):
     )
     ratings["top"] /= ratings.groupby(["participant", "trial", "step"])["top"].transform("sum")
     rows = ratings.merge(tom.infer_goals(study).table().rename(columns={"goal": "item"}))
-    means = rows.query("item == 'A'").groupby(["trial", "step"])[["share", "probability"]].mean()
-    error, picks = (means["share"] - means["probability"]) ** 2, np.sign((rows["probability"] - 0.5).round(9)) / 2 + 0.5
+    rows["predicted"] = (1 + 4 * rows["probability"]) / 6
+    means = rows.query("item == 'A'").groupby(["trial", "step"])[["share", "predicted"]].mean()
+    error, picks = (means["share"] - means["predicted"]) ** 2, np.sign((rows["probability"] - 0.5).round(9)) / 2 + 0.5
     expected = {
         "r": means.corr().iloc[0, 1],
         "r2": 1 - error.mean() / means["share"].var(ddof=0),
         "rmse": error.mean() ** 0.5,
         "agreement": np.average(picks, weights=rows["top"]),
-        "cross_entropy": np.average(-np.log(rows["probability"]), weights=rows["top"]),
     }
     scores = result.comparison().iloc[1]
     assert scores[list(expected)].to_dict() == pytest.approx(expected, abs=1e-3)
     assert all(scores[f"{name}_low"] < scores[name] < scores[f"{name}_high"] for name in expected)
     assert 0.5 < result.ceiling["split_half_r"] < result.ceiling["r"] < 1
+
+    choices = tom.simulate_ratings(study, kind="choice", participants=8)
+    chosen = choices.query("rating == 1").merge(rows[["trial", "step", "item", "probability"]].drop_duplicates())
+    entropy = tom.fit(study, choices, models="standard-unfitted").comparison()["cross_entropy"][1]
+    assert entropy == pytest.approx(-np.log(chosen["probability"]).mean(), abs=1e-3)
+
+
+@pytest.mark.parametrize("people", [1, 4])
+def test_unanimous_choices_about_an_even_stimulus_are_reported(people):
+    hall = corridor(7, A=0, B=6)
+    study = study_of(hall, along(3), along(3, 2), along(3, 2, 1))
+    rows = [{"participant": p, "trial": trial, "choice": "A"} for p in range(people) for trial in study.trials]
+    result = tom.fit(study, pd.DataFrame(rows), models=["distance-only", "chance"])
+    assert result.comparison()["elpd_loo"][2] == pytest.approx(3 * people * np.log(0.5))
+    assert "distance-only" in result.report()
+
+
+def test_a_preference_is_among_the_goals_seen_and_a_mixed_design_must_be_named():
+    worlds = [tom.World(id=a, map=["....."], goals={a: (0, 0), b: (0, 4)}) for a, b in ("ab", "bc", "cd")]
+    trials = [tom.Trial(id=w.id, world=w.id, path=along(2, 1, 0), agent="one", judgement_steps=[1, 2]) for w in worlds]
+    with pytest.raises(tom.InputError, match="--about"):
+        model_of(tom.Study(worlds, trials))
+    chained, alone = (beliefs(model_of(tom.Study(worlds, t), about="preferences")) for t in (trials, trials[:1]))
+    assert chained["belief"][:4].tolist() == pytest.approx(alone["belief"].tolist(), abs=0.01)
 
 
 def test_a_jspsych_export_of_simulated_people_gives_back_its_model_and_parameters(tmp_path):

@@ -1,5 +1,6 @@
 """The main entry points."""
 
+import warnings
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import replace
@@ -14,13 +15,15 @@ from tom.inference.likelihood_free.methods import METHODS, Method, pick_method
 from tom.inference.priors import Uniform
 from tom.inference.progress import progress_bar
 from tom.inference.workers import Workers
-from tom.minds.agents import Agent, AgentLike, Learner, make_agent
+from tom.minds.agents import Agent, AgentLike, Learner, check_range, make_agent
 from tom.minds.arena import Device, pick_device
+from tom.minds.legibility import BONUSES, legible_routes
 from tom.minds.observer import Assumptions, Beliefs, Beta
 from tom.minds.preferences import RewardPrior, Updater, chain, episodes, first_beliefs
 from tom.minds.walks import Walks
 from tom.results.goals import GoalResult
 from tom.results.preferences import PreferenceResult
+from tom.results.routes import LegibleResult
 
 
 def as_study(study: Study | str | Path) -> Study:
@@ -104,6 +107,41 @@ def infer_preferences(
         closing(chain(study, evidence, beliefs, updater, ledger, workers)) as updates,
     ):
         return PreferenceResult(study, evidence, updater, progress_bar(updates, "Trials", len(study), progress))
+
+
+def legible(
+    study: Study | str | Path,
+    *,
+    slack: int = 0,
+    bonus: str = "belief",
+    agent: AgentLike = "boltzmann",
+    beta: float | None = None,
+    lapse: float | None = None,
+    switch: float = 0.0,
+    prior: Mapping[str, float] | None = None,
+    device: Device = "auto",
+) -> LegibleResult:
+    """For each trial, the route from its first cell to its `goal` that shows an observer that goal best.
+
+    Args:
+        slack: how many moves longer than the shortest a route may be.
+        bonus: what is summed over the moves. "belief" is the observer's log belief in the goal, which rewards telling
+            moves. "action" is the move's log chance given the goal, which rewards typical ones.
+        agent, beta, lapse, switch, prior: the observer, as for `infer_goals`.
+    """
+    assumptions = Assumptions.of(agent, beta, lapse, prior, switch)
+    check_range("slack", slack, 0, 100)
+    if bonus not in BONUSES:
+        raise InputError(unknown("bonus", bonus, BONUSES))
+    if len(assumptions.agents) > 1:
+        raise InputError("a legible route is planned for one value of beta")
+    walks = Walks(as_study(study), pick_device(device))
+    result = LegibleResult(walks, legible_routes(walks, assumptions, slack, bonus), assumptions, slack, bonus)
+    if inexact := int((~result.summary()["exact"]).sum()):
+        warnings.warn(
+            f"the search was cut short in {inexact:,} of the trials, where a better route may exist", stacklevel=2
+        )
+    return result
 
 
 def _likelihood_free(method: str | Method | None, agent: Agent) -> Method | None:

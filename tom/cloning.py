@@ -8,13 +8,15 @@ import numpy as np
 import pandas as pd
 import torch
 
-from tom.api import as_study
+from tom.data.logs import Log, load_study_or_log
 from tom.data.study import Study
 from tom.errors import InputError, unknown
 from tom.minds.agents import Agent, Boltzmann, Habits, Optimal
 from tom.minds.arena import Device, pick_device
 from tom.minds.cloning.decisions import Decisions
 from tom.minds.cloning.training import MAX_PLANE_CELLS, MAX_PLANE_VALUES, PAPER_MEMORY, Trainer
+from tom.minds.teams.cloning import next_move_scores, partners_from_plays, partners_from_walks, walks_of
+from tom.minds.teams.replays import replays
 from tom.results.clones import CloneResult
 
 ANY_SIZE = ("network", "habits")
@@ -22,7 +24,7 @@ PLANES = {"planes": 0, "planes-history": PAPER_MEMORY}
 
 
 def clone(
-    study: Study | str | Path,
+    study: Study | Log | str | Path,
     *,
     test_participants: Iterable[str] | None = None,
     model: str | None = None,
@@ -30,7 +32,7 @@ def clone(
     seed: int = 0,
     device: Device = "auto",
 ) -> CloneResult:
-    """Fit models of how a study's participants walk to their goals, and test them on people left out.
+    """Fit models of how people walk to their goals, in a study or a game log, and test them on people left out.
 
     Args:
         test_participants: who is kept for the test. By default a random fifth; `[]` keeps nobody.
@@ -40,8 +42,10 @@ def clone(
     """
     if model not in (None, *ANY_SIZE, *PLANES):
         raise InputError(unknown("model", model, [*ANY_SIZE, *PLANES]))
-    study = as_study(study)
-    decisions = Decisions(study, pick_device(device))
+    device, source = pick_device(device), study if isinstance(study, Study | Log) else load_study_or_log(study)
+    played = list(replays(source, device)) if isinstance(source, Log) else []
+    study = walks_of(source, played) if isinstance(source, Log) else source
+    decisions = Decisions(study, device)
     splits = _split(study, list(decisions.table.sort_index()["participant"].unique()), test_participants, seed)
     split = decisions.table["participant"].map(splits).to_numpy()
     train, validation = (torch.as_tensor(split == name, device=decisions.device) for name in ("train", "validation"))
@@ -75,7 +79,15 @@ def clone(
         notes.append(
             "No step stays in place, so blocked moves may not have been logged. The models learn to avoid them."
         )
-    return CloneResult(study, agents, chosen, moves, parameters.reset_index(), tunings, notes, seed)
+    if played:
+        partners = partners_from_plays(played, {name for name, part in splits.items() if part == "test"})
+        teamwork = next_move_scores(played, agents[chosen], splits, seed)
+        notes.append(
+            "The agent models take each play's goal to be where it ended, so they see what the person settled on."
+        )
+    else:
+        partners, teamwork = partners_from_walks(decisions, split != "test"), None
+    return CloneResult(study, agents, chosen, partners, moves, teamwork, parameters.reset_index(), tunings, notes, seed)
 
 
 def _split(study: Study, people: Sequence[str], test: Iterable[str] | None, seed: int) -> dict[str, str]:

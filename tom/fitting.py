@@ -47,8 +47,8 @@ def fit(
 
     Args:
         ratings: from `load_ratings`, or whatever it reads. By default the study's own `ratings.csv`.
-        about: what people judged, "goals" or "preferences". By default preferences if every rated walk ends at a goal
-            and either is judged only there or is one of an agent's several.
+        about: what people judged, "goals" or "preferences". By default preferences if over 80% of the moments
+            rated come at the end of a walk that reached a goal.
         agent: how the behavioural observer thinks that agents move.
         models: the names of those to compare. By default all but "switching".
         reward_range: the observer's uniform prior of each reward, for preferences.
@@ -62,17 +62,11 @@ def fit(
     check_range("folds", folds, FEWEST_UNITS, 100)
     dealt = Folds(panel, folds, seed)
     known = [*candidates, *[READ_OUT] * (evidence.name == "preferences" and not len(evidence.unseen))]
-    names = list(
-        dict.fromkeys(
-            (name for name in known if name != "switching")
-            if models is None
-            else [models]
-            if isinstance(models, str)
-            else models
-        )
-    )
-    for name in (name for name in names or [""] if name not in known):
-        raise InputError(unknown("model", name, known))
+    if models is None:
+        models = (name for name in known if name != "switching")
+    names = [models] if isinstance(models, str) else list(dict.fromkeys(models))
+    if strange := [name for name in names or [""] if name not in known]:
+        raise InputError(unknown("model", strange[0], known))
     fitted, left_out = {}, {}
     for name in progress_bar(names, "Models", len(names), progress):
         model = RatingModel(candidates.get(name) or _read_out(panel, reward_range, seed), response)
@@ -163,13 +157,13 @@ def _likely_subject(panel: Panel) -> str:
     """Nobody asks where an agent is heading once it has arrived."""
     trials = [panel.study.trials[name] for name in panel.moments["trial"]]
     arrived = np.array([trial.path[-1] in panel.study.worlds[trial.world].goals.values() for trial in trials])
-    at_end = panel.moments["step"] == [trial.moves for trial in trials]
-    chained = len(panel.study.agents) < len(panel.study)
-    return (
-        "preferences"
-        if np.mean(arrived & at_end) > 0.8 or (chained and all(arrived) and at_end.mean() >= 0.5)
-        else "goals"
-    )
+    on_arrival = np.mean(arrived & (panel.moments["step"] == [trial.moves for trial in trials]))
+    if 0 < on_arrival <= 0.8 and len(panel.study.agents) < len(panel.study):
+        raise InputError(
+            "an agent's several walks were rated both on the way and at a goal, so say whether the ratings are about "
+            "goals or preferences (--about)"
+        )
+    return "preferences" if on_arrival > 0.8 else "goals"
 
 
 def _observers(evidence: Evidence, agent: AgentLike) -> dict[str, ObserverModel]:
@@ -189,4 +183,8 @@ def _read_out(panel: Panel, reward_range: tuple[float, float], seed: int) -> Obs
     shares = (above / above.groupby(table["trial"]).transform("sum")).set_axis(
         pd.MultiIndex.from_frame(table[["trial", "goal"]])
     )
-    return constant(panel.padded(shares[pd.MultiIndex.from_frame(panel.targets[["trial", "item"]])].to_numpy()))
+    share = shares[pd.MultiIndex.from_frame(panel.targets[["trial", "item"]])].to_numpy()
+    # As the beliefs whose ratings, once scaled to sum to 1, are those very shares.
+    (low, high), items = panel.ratings.scale, panel.n_items[panel.moment]
+    floor = max(low, 0) / (high - low)
+    return constant(panel.padded(np.where(items > 1, share * items * (0.5 + floor) - floor, share)))

@@ -13,6 +13,7 @@ import tom
 if TYPE_CHECKING:
     import pandas as pd
 
+    from tom.data.logs import Log
     from tom.data.study import Study
     from tom.results.tables import Writer
 
@@ -50,7 +51,7 @@ def folder_option(description: str, **settings: Any) -> Callable:
     )
 
 
-def study_argument(command: Callable) -> Callable:
+def study_argument(command: Callable, or_log: bool = False) -> Callable:
     """The command gets the study already loaded."""
 
     @click.argument("study", type=click.Path(path_type=Path))
@@ -59,7 +60,9 @@ def study_argument(command: Callable) -> Callable:
     )
     @wraps(command)
     def load(study: Path, trials: Path | None, **options: Any) -> None:
-        command(tom.load_study(study, trials=trials), **options)
+        from tom.data.logs import load_study_or_log
+
+        command((load_study_or_log if or_log else tom.load_study)(study, trials=trials), **options)
 
     return load
 
@@ -111,9 +114,11 @@ def pick_workers(workers: int | None, scheduler: str | None) -> int | str | None
     return workers or scheduler
 
 
-def protect(csv: Path | None, study: "Study | None", *others: str | Path | None) -> None:
+def protect(csv: Path | None, study: "Study | Log | None", *others: str | Path | None) -> None:
     """Refuse to write the table over an input."""
-    inputs = [*study.files, study.files[0].with_name("ratings.csv")] if study and study.files else []
+    files = getattr(study, "files", None)
+    inputs = [*files, files[0].with_name("ratings.csv")] if files else []
+    others += (getattr(study, "file", None),)
     if (
         csv
         and csv.exists()

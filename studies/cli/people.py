@@ -1,5 +1,6 @@
 """Commands that fit models to people."""
 
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,7 @@ from .options import (
 
 
 @click.command(epilog="\b\nExample:\n  tom clone walks --out model\n  tom goals my-study --agent model --csv -")
-@study_argument
+@partial(study_argument, or_log=True)
 @click.option("--test-participants", metavar="A,B,...", help="Who is kept for the test.  [default: a random fifth]")
 @click.option(
     "--model",
@@ -34,8 +35,8 @@ from .options import (
 @csv_option
 @folder_option("Write the models, tables, figures and report.html here.")
 @run_options
-def clone(study: "tom.Study", csv: Path | None, out: Path | None, **options: Any) -> None:
-    """Learn how people walk to their goals.
+def clone(study: "tom.Study | tom.Log", csv: Path | None, out: Path | None, **options: Any) -> None:
+    """Learn how people walk to their goals, from a study or a game log.
 
     Fits several agent models, compares them on people left out, and saves the best for --agent. The table has the
     columns trial, step, probability and top, for each move of the test people.

@@ -4,9 +4,19 @@ import numbers
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import lru_cache
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, StrictInt, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    StrictInt,
+    TypeAdapter,
+    ValidationError,
+)
 from rapidfuzz.distance import OSA
 
 from tom.errors import InputError
@@ -59,6 +69,14 @@ class Record(BaseModel):
         except ValidationError as failure:
             raise InputError(_explain(failure)) from None
 
+    @classmethod
+    def from_entry(cls, entry: object) -> Self:
+        """From its form in a file."""
+        return cls(**known_keys(entry, cls.model_fields))
+
+
+Entry = TypeVar("Entry", bound=Record)
+
 
 def _explain(failure: ValidationError) -> str:
     errors = failure.errors(include_url=False)
@@ -93,6 +111,14 @@ def sort_keys(entry: object, known: Iterable[str], required: Iterable[str] = ())
     return {key: value for key, value in fields.items() if value is not None and not _blank(value)}, rest
 
 
+def known_keys(entry: object, keys: Iterable[str]) -> dict[str, Any]:
+    """Like `sort_keys`, where there may be no others."""
+    fields, rest = sort_keys(entry, keys := tuple(keys))
+    if rest:
+        raise InputError(f"unknown key {next(iter(rest))!r}; the keys here are {', '.join(keys)}")
+    return fields
+
+
 def _blank(value: object) -> bool:
     return isinstance(value, str) and not value.strip()
 
@@ -102,3 +128,30 @@ def _near_miss(key: str, known: tuple[str, ...]) -> str | None:
     if "agent" in known and key.replace("_", "").replace(" ", "") in ("agentid", "agentname"):
         return "agent"
     return next((name for name in known if OSA.distance(key, name) <= 1 + (len(name) > 7)), None)
+
+
+_CELL: TypeAdapter[tuple[int, int]] = TypeAdapter(Cell)
+
+
+def read_cell(cell: object) -> tuple[int, int]:
+    try:
+        return _CELL.validate_python(cell)
+    except ValidationError:
+        raise InputError(f"a cell is two whole numbers from 0 up, not {cell}") from None
+
+
+def read_entries(kind: type[Entry], given: object, file: Path) -> list[Entry]:
+    noun = kind.__name__.lower()
+    if not isinstance(given, list):
+        raise InputError(f"{file}: the {noun}s must be a list, with one entry for each {noun}")
+    entries = []
+    for number, entry in enumerate(given, 1):
+        if entry is None or entry == {}:
+            continue
+        try:
+            entries.append(kind.from_entry(entry))
+        except InputError as error:
+            keys = entry.items() if isinstance(entry, dict) else ()
+            name = next((repr(v) for k, v in keys if str(k).strip().lower() == "id"), f"number {number}")
+            raise InputError(f"{file}: {noun} {name:.80}: {error}") from None
+    return entries

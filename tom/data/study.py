@@ -12,7 +12,7 @@ from tom.errors import InputError, at, unknown
 from tom.inference.files import replacing
 
 from .documents import SUFFIXES, TABLES, find_file, read_document
-from .records import sort_keys
+from .records import read_entries, sort_keys
 from .trials import Trial
 from .worlds import World
 
@@ -113,13 +113,13 @@ def load_study(path: str | Path, *, trials: str | Path | None = None) -> Study:
     else:
         files = path, other or path
         parts = _parts(path, ("worlds",) if other else ("worlds", "trials"))
-    worlds = _entries(World, parts["worlds"], files[0])
+    worlds = read_entries(World, parts["worlds"], files[0])
     if files[1].suffix.lower() in TABLES:
         from .steps import read_steps  # only tables need pandas, which is slow to import
 
         return Study(worlds, read_steps(files[1], worlds), files=files)
     entries = parts["trials"] if files[1] == path and not other else read_document(files[1])
-    return Study(worlds, _entries(Trial, entries, files[1]), files=files)
+    return Study(worlds, read_entries(Trial, entries, files[1]), files=files)
 
 
 _NOTES = ("name", "title", "description", "notes", "version", "$schema")
@@ -146,20 +146,3 @@ def _find(folder: Path, stem: str, suffixes: Sequence[str]) -> Path:
     if not (file := find_file(folder, stem, suffixes)):
         raise InputError(f"{folder}: there is no {stem}.json in this folder")
     return file
-
-
-def _entries(kind: type[Entry], given: object, file: Path) -> list[Entry]:
-    noun = kind.__name__.lower()
-    if not isinstance(given, list):
-        raise InputError(f"{file}: the {noun}s must be a list, with one entry for each {noun}")
-    entries = []
-    for number, entry in enumerate(given, 1):
-        if entry is None or entry == {}:
-            continue
-        try:
-            entries.append(kind.from_entry(entry))
-        except InputError as error:
-            keys = entry.items() if isinstance(entry, dict) else ()
-            name = next((repr(v) for k, v in keys if str(k).strip().lower() == "id"), f"number {number}")
-            raise InputError(f"{file}: {noun} {name:.80}: {error}") from None
-    return entries

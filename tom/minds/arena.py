@@ -46,6 +46,13 @@ class Situation:
     draw: Tensor  # which variant of the task: which goal, or which set of rewards
     trail: Tensor  # [memory, ...] the states before this one, latest first; NOWHERE before the start
 
+    @classmethod
+    def after(cls, path: Tensor, draw: Tensor, memory: int) -> "Situation":
+        """At the end of `path [steps + 1, ...]`."""
+        recent = path[-1 - memory :].flip(0)
+        before_start = recent.new_full((memory + 1 - len(recent), *recent.shape[1:]), NOWHERE)
+        return cls(recent[0], draw, torch.cat([recent[1:], before_start]))
+
 
 class Arena:
     """Worlds that share their moves and their number of goals, as one MDP."""

@@ -9,7 +9,6 @@ from tom.errors import InputError
 from tom.inference.logspace import LOG_ZERO, safe_log
 from tom.simulators import rollout
 from tom.simulators.planning import HOPELESS
-from tom.simulators.rollouts import NOWHERE
 
 from .agents import Agent, Learner
 from .arena import Situation
@@ -64,9 +63,8 @@ class Behaviour:
         draws = draws.expand(steps, -1)
 
         def policy(paths: Tensor, walkers: Tensor) -> Tensor:
-            recent = paths[-1 - self.agent.memory :].index_select(1, walkers).flip(0)
-            trail = torch.nn.functional.pad(recent[1:], (0, 0, 0, self.agent.memory + 1 - len(recent)), value=NOWHERE)
-            return chances(Situation(recent[0], draws[len(paths) - 1].take(walkers), trail))
+            recent = paths[-1 - self.agent.memory :].index_select(1, walkers)
+            return chances(Situation.after(recent, draws[len(paths) - 1].take(walkers), self.agent.memory))
 
         def done(state: Tensor, walkers: Tensor) -> Tensor:
             return self.task.arrived(state, draws[-1].take(walkers))

@@ -7,19 +7,17 @@ from typing import Literal
 
 import numpy as np
 import torch
-from pydantic import TypeAdapter, ValidationError
 from torch import Tensor
 
-from tom.data.records import Cell
+from tom.data.records import read_cell
 from tom.data.study import Study
 from tom.data.trials import Trial
 from tom.data.worlds import World
-from tom.errors import InputError
+from tom.errors import InputError, at
 from tom.inference.filtering import drift, forward
 from tom.inference.logspace import is_impossible
 from tom.inference.priors import Distribution, LogUniform
 from tom.inference.progress import progress_bar
-from tom.simulators.rollouts import NOWHERE
 
 from .agents import Agent, AgentLike, Learner, check_range, make_agent
 from .arena import Device, Situation, pick_device
@@ -156,10 +154,8 @@ class Observer:
 
     def observe(self, cell: Sequence[int]) -> dict[str, float]:
         """See the agent's next cell, and return the new belief. A refused step changes nothing."""
-        try:
-            reached = _CELL.validate_python(cell)
-        except ValidationError:
-            raise InputError(f"step {len(self.path)}: a cell is two whole numbers from 0 up, not {cell}") from None
+        with at(f"step {len(self.path)}"):
+            reached = read_cell(cell)
         self.world.check_step(len(self.path), self.path[-1], reached)
         now, state = self._situation(), self._goals.new_tensor([self.world.state(reached)])
         joint = self._drifted() + torch.stack([b.log_likelihood(now, state) for b in self._behaviours])
@@ -181,9 +177,5 @@ class Observer:
 
     def _situation(self) -> Situation:
         memory = self.assumptions.agents[0].memory
-        recent = [self.world.state(cell) for cell in reversed(self.path[-memory - 1 :])]
-        states = self._goals.new_tensor(recent + [NOWHERE] * (memory + 1 - len(recent)))[:, None]
-        return Situation(states[0], self._goals, states[1:])
-
-
-_CELL: TypeAdapter[tuple[int, int]] = TypeAdapter(Cell)
+        recent = self._goals.new_tensor([self.world.state(cell) for cell in self.path[-memory - 1 :]])
+        return Situation.after(recent[:, None], self._goals, memory)

@@ -86,6 +86,22 @@ class Pursuit(Task):
         return pursue
 
 
+class Commitment(Pursuit):
+    """Reach one goal, where entering any other ends the walk as a loss."""
+
+    def ending(self) -> tuple[Tensor, Tensor]:
+        return self.arena.on_any_goal, torch.where(self.arena.on_goal, 0.0, HOPELESS)
+
+    def arrived(self, state: Tensor, draw: Tensor) -> Tensor:
+        return self.arena.on_any_goal.take(state)
+
+    def values(self, beta: Tensor | float, discount: float) -> Values:
+        return _lookup(self.arena.routes(cross_goals=False, beta=beta, discount=discount))
+
+    def routes(self) -> Tensor:
+        return self.arena.routes(cross_goals=False)
+
+
 class Choice(Task):
     """Every goal ends the episode and pays its own reward. `rewards` is `[goals, draws]`."""
 

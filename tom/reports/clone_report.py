@@ -32,10 +32,10 @@ def _held_out(result: "CloneResult") -> pd.DataFrame:
 def clone_figure(result: "CloneResult", canvas: Canvas = Figure) -> Figure:
     figure, rows = canvas(figsize=(10, 3.1)), _held_out(result)
     axes = place(figure, 1.1, 0.35, 2.5, 2.2)
-    forest(axes, rows, "nats", result.chosen)
+    forest(axes, rows, "nats", [result.chosen])
     axes.set(title="Surprise (lower is better)", xlabel="Nats a move")
     axes = place(figure, 3.9, 0.35, 2.5, 2.2)
-    forest(axes, rows, "accuracy", result.chosen)
+    forest(axes, rows, "accuracy", [result.chosen])
     axes.set(title="Accuracy", xlabel="Moves predicted", yticklabels=[])
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     people = result.people()
@@ -59,7 +59,7 @@ def section(result: "CloneResult") -> Section:
         f"into {parts}.",
         list(_findings(result)),
         list(_limits(result, sizes)),
-        cards=[Card("The models compared", caption, image(clone_figure(result)))],
+        cards=[Card("The models compared", caption, image(clone_figure(result))), *_teamwork(result)],
         tables={
             f"On the {result.held_out} people": _held_out(result).reset_index().iloc[:, [0, *range(4, 10)]],
             "Accuracy in each split": accuracy.reset_index(),
@@ -68,6 +68,20 @@ def section(result: "CloneResult") -> Section:
         },
         settings={name: MODELS[name] for name in result.agents},
     )
+
+
+@style()
+def _teamwork(result: "CloneResult") -> list[Card]:
+    if (table := result.teamwork()) is None:
+        return []
+    figure, rows = Figure(figsize=(10, 1.9)), table[table["split"] == result.held_out].set_index("model")
+    for column, (name, title) in enumerate({"nats": "Nats a move", "accuracy": "Accuracy"}.items()):
+        forest(axes := place(figure, 1.5 + 3.4 * column, 0.35, 3.0, 1.2), rows, name, ["history and belief"])
+        axes.set_title(title)
+        axes.tick_params(labelleft=column == 0)
+    axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    text = "Four networks, with and without both players' history and a level-1 observer's belief about the AI."
+    return [Card("When the goal is not known", text, image(figure))]
 
 
 def _findings(result: "CloneResult") -> Iterator[str]:

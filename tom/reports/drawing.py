@@ -1,7 +1,7 @@
 """The house style, and maps."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -112,10 +112,10 @@ def diagonal(axes: Axes, low: float, high: float) -> None:
     axes.plot((low, high), (low, high), color=GREY, linewidth=0.7, linestyle="--", zorder=0)
 
 
-def forest(axes: Axes, rows: pd.DataFrame, column: str, marked: str) -> None:
+def forest(axes: Axes, rows: pd.DataFrame, column: str, marked: Collection[str]) -> None:
     """A dot for each row's `column`, and a line from `column_low` to `column_high`."""
     for place, (name, row) in enumerate(rows.iterrows()):
-        colour = ACCENT if name == marked else INK
+        colour = ACCENT if name in marked else INK
         axes.plot(row[[f"{column}_low", f"{column}_high"]].to_numpy(float), (place, place), color=colour, linewidth=1.1)
         axes.plot(row[column], place, "o", color=colour, markersize=4.5)
     axes.set(ylim=(len(rows) - 0.4, -0.6), yticks=range(len(rows)), yticklabels=rows.index)
@@ -124,16 +124,23 @@ def forest(axes: Axes, rows: pd.DataFrame, column: str, marked: str) -> None:
     axes.locator_params(axis="x", nbins=5, steps=[1, 2, 5, 10])
 
 
-def draw_map(axes: Axes, world: World, path: Sequence[tuple[int, int]], goal_looks: dict[str, Look]) -> None:
-    """Walls, goals, and the path from a hollow circle to an arrowhead. A ring marks a step spent in place."""
+def draw_floor(axes: Axes, world: World) -> float:
+    """The walls and the floor. Returns a cell's side in points."""
     walls = np.array([[cell == WALL for cell in row] for row in world.map])
     rows, columns = walls.shape
     inches = axes.get_position().size * axes.figure.get_size_inches()  # type: ignore[union-attr]
-    cell = min(72 * min(inches[0] / columns, inches[1] / rows), 26)  # in points
+    cell = 72 * min(inches[0] / columns, inches[1] / rows)
     axes.imshow(walls, cmap=ListedColormap(["#f1f3f5", "#59626d"]), vmin=0, vmax=1, interpolation="none")
     if cell > 5:
         axes.hlines(np.arange(1, rows) - 0.5, -0.5, columns - 0.5, color="white", linewidth=0.5)
         axes.vlines(np.arange(1, columns) - 0.5, -0.5, rows - 0.5, color="white", linewidth=0.5)
+    axes.set_axis_off()
+    return cell
+
+
+def draw_map(axes: Axes, world: World, path: Sequence[tuple[int, int]], goal_looks: dict[str, Look]) -> None:
+    """Walls, goals, and the path from a hollow circle to an arrowhead. A ring marks a step spent in place."""
+    cell = min(draw_floor(axes, world), 26)
     size = max(0.68 * cell, 7)
     for goal, (row, column) in world.goals.items():
         look = goal_looks[goal]
@@ -153,7 +160,6 @@ def draw_map(axes: Axes, world: World, path: Sequence[tuple[int, int]], goal_loo
         across, down = line[-1] - line[-2]
         head = (3, 0, np.degrees(np.arctan2(-down, across)) - 90)
         axes.plot(*line[-1], marker=head, color=INK, markersize=0.6 * size)
-    axes.set_axis_off()
 
 
 def goal_key(figure: Figure, goal_looks: dict[str, Look]) -> None:

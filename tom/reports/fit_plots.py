@@ -27,9 +27,11 @@ def comparison_figure(result: "FitResult", canvas: Canvas = Figure) -> Figure:
     height = 0.26 * len(rows) + 0.2
     figure = canvas(figsize=(10, height + 0.75))
     titles = {"r": "Correlation, r", "rmse": "RMSE", "agreement": "Agreement", "cross_entropy": "Cross-entropy, nats"}
+    titles = {score: title for score, title in titles.items() if rows[score].notna().any()}
+    width = 8.5 / max(len(titles), 3)
     for column, (score, title) in enumerate(titles.items()):
-        axes = place(figure, 1.5 + 2.13 * column, 0.35, 1.85, height)
-        forest(axes, rows, score, "selected")
+        axes = place(figure, 1.5 + width * column, 0.35, width - 0.28, height)
+        forest(axes, rows, score, ["selected"])
         axes.set_title(title)
         axes.tick_params(labelleft=column == 0)
         if np.isfinite(ceiling := result.ceiling.get(score, np.nan)):

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 MODELS = {
     "selected": "The others, averaged in each fold with the weights that predict the other folds best.",
-    "standard": "Bayes' rule on a Boltzmann agent. Fits beta, lapse, temperature, forgetting and goal switching.",
+    "standard": "Bayes' rule on a Boltzmann agent. Fits beta, lapse, temperature, forgetting, and for goals switch.",
     "switching": "The standard observer, but allowing for a change of preference in place of forgetting.",
     "behavioural": "The same, on the behavioural agent.",
     "max-entropy": "The same, on a maximum-entropy agent.",
@@ -37,7 +37,7 @@ def section(result: "FitResult") -> Section:
         "comparison": (
             "Scores on stimuli left out",
             f"With 95% intervals over the {units}. Dashed lines are the ceilings that people's own disagreement sets. "
-            "Agreement and cross-entropy are for each person's top choice.",
+            "Agreement is with each person's top choice.",
         ),
         "scatter": (
             "Predictions against people",
@@ -87,7 +87,7 @@ def _chained(result: "FitResult") -> bool:
 
 
 def _findings(result: "FitResult", table: pd.DataFrame) -> Iterator[str]:
-    selected = table.loc["selected"]
+    selected = table.loc["selected", "r":"cross_entropy"].astype(float)
     if np.isfinite(selected["r"]):
         yield (
             "On stimuli that it never saw, the selected model correlates with people at r = "
@@ -120,7 +120,7 @@ def _limits(result: "FitResult", table: pd.DataFrame) -> Iterator[str]:
         yield f"The chains of {listing(unmixed)} have not mixed, so distrust their parameters and their LOO."
     if table.get("r", {}).get("standard-unfitted", 0) < -0.2:
         yield "People's ratings run against the observer's belief. Is the scale reversed, or are two goals swapped?"
-    if (dispersion := table.loc[result.best, "dispersion"]) > 2:
+    if (dispersion := table.loc[result.best, "dispersion"]) > max(2, 1 + 6 / len(result.folds.panel.moments) ** 0.5):
         yield (
             f"Even the best model misses the mean ratings by {dispersion**0.5:.1f} times their sampling error, so "
             "people weigh something that it lacks. Its parameters' intervals are widened to allow for that."

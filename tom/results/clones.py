@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 
 from tom.data.study import Study
+from tom.errors import InputError, unknown
 from tom.inference.bootstrap import interval, resampled_totals
 from tom.minds.agents import Agent
 from tom.minds.storage import MODEL_FILE, save_agent
+from tom.minds.teams.population import PARTNERS_FILE, Population
 
 from .saving import Saved
 from .tables import Writer, csv_writers
@@ -28,7 +30,9 @@ class CloneResult(Saved):
     study: Study
     agents: dict[str, Agent]
     chosen: str
+    partners: Population  # for a collaborator: what a new person like these may be like
     _moves: pd.DataFrame
+    _team_moves: pd.DataFrame | None
     _parameters: pd.DataFrame
     _tunings: dict[str, pd.DataFrame]
     notes: list[str]
@@ -53,38 +57,29 @@ class CloneResult(Saved):
 
         `probability` is that of the cell reached. `top` is 1/k if that cell is among the k likeliest, or else 0.
         """
+        if model is not None and model not in self.agents:
+            raise InputError(unknown("model", model, self.agents))
         rows = self._moves[(self._moves["model"] == (model or self.chosen)) & (self._moves["split"] == "test")]
         return rows[["trial", "step", "probability", "top", "participant"]].reset_index(drop=True)
 
-    @cached_property
-    def _sums(self) -> pd.DataFrame:
-        moves = self._moves.assign(moves=1, nats=-np.log(self._moves["probability"]), accuracy=self._moves["top"])
-        return moves.groupby(["split", "participant", "model"], sort=False)[["moves", "nats", "accuracy"]].sum()
-
     def people(self) -> pd.DataFrame:
         """For each participant and model: the split, and the mean `nats` and `accuracy` over their moves."""
-        return self._sums.assign(**self._sums[["nats", "accuracy"]].div(self._sums["moves"], axis=0)).reset_index()
+        sums = _sums(self._moves)
+        return sums.assign(**sums[["nats", "accuracy"]].div(sums["moves"], axis=0)).reset_index()
 
     @cached_property
     def _comparison(self) -> pd.DataFrame:
-        parts, models = [], list(self.agents)
-        for split in (split for split in SPLITS if split in self._sums.index):
-            wide = self._sums.loc[split].unstack("model")
-            sums = np.stack([wide[name][models].to_numpy(float) for name in self._sums], 1)
-            totals = np.concatenate([sums.sum(0)[None], resampled_totals(sums, self.seed)])
-            moves, nats, hits = totals.swapaxes(0, 1)
-            extra = nats - nats[:, [models.index(self.chosen)]]
-            columns = {"split": split, "model": models, "people": len(sums), "moves": moves[0].astype(int)}
-            for name, values in {"nats": nats / moves, "accuracy": hits / moves, "extra_nats": extra / moves}.items():
-                low, high = interval(values[1:]) if len(sums) > 1 else (np.nan, np.nan)
-                columns |= {name: values[0], f"{name}_low": low, f"{name}_high": high}
-            parts.append(pd.DataFrame(columns))
-        return pd.concat(parts, ignore_index=True)
+        return _compare(self._moves, self.chosen, self.seed)
 
     def comparison(self) -> pd.DataFrame:
         """For each split and model: `nats` a move, `accuracy`, and `extra_nats` over the chosen model, each with a
         95% bootstrap interval over people."""
         return self._comparison.copy()
+
+    def teamwork(self) -> pd.DataFrame | None:
+        """For a game log, the same for four networks that do not know the goal: with both players' history, with a
+        level-1 observer's belief about the AI, with both and with neither. `extra_nats` are over the one with both."""
+        return None if self._team_moves is None else _compare(self._team_moves, "history and belief", self.seed)
 
     def parameters(self) -> pd.DataFrame:
         """The fitted settings of the models that have readable ones, with 95% intervals over people."""
@@ -112,11 +107,41 @@ class CloneResult(Saved):
         from tom.reports.clone_report import clone_figure
         from tom.reports.pages import figure_writers
 
-        tables = ("predictions", "comparison", "people", "parameters", "tunings")
+        tables = (
+            "predictions",
+            "comparison",
+            "people",
+            "parameters",
+            "tunings",
+            *["teamwork"] * (self._team_moves is not None),
+        )
         return {
             **csv_writers({name: getattr(self, name)() for name in tables}),
+            PARTNERS_FILE: self.partners.save,
             MODEL_FILE: partial(save_agent, self.agent),
             **{f"models/{name}.safetensors": partial(save_agent, agent) for name, agent in self.agents.items()},
             **figure_writers({"comparison": clone_figure(self)}),
             "report.html": self._save_report,
         }
+
+
+def _sums(moves: pd.DataFrame) -> pd.DataFrame:
+    moves = moves.assign(moves=1, nats=-np.log(moves["probability"]), accuracy=moves["top"])
+    return moves.groupby(["split", "participant", "model"], sort=False)[["moves", "nats", "accuracy"]].sum()
+
+
+def _compare(scored: pd.DataFrame, yardstick: str, seed: int) -> pd.DataFrame:
+    by_person = _sums(scored)
+    parts, models = [], list(scored["model"].unique())
+    for split in (split for split in SPLITS if split in by_person.index):
+        wide = by_person.loc[split].unstack("model")
+        sums = np.stack([wide[name][models].to_numpy(float) for name in by_person], 1)
+        totals = np.concatenate([sums.sum(0)[None], resampled_totals(sums, seed)])
+        moves, nats, hits = totals.swapaxes(0, 1)
+        extra = nats - nats[:, [models.index(yardstick)]]
+        columns = {"split": split, "model": models, "people": len(sums), "moves": moves[0].astype(int)}
+        for name, values in {"nats": nats / moves, "accuracy": hits / moves, "extra_nats": extra / moves}.items():
+            low, high = interval(values[1:]) if len(sums) > 1 else (np.nan, np.nan)
+            columns |= {name: values[0], f"{name}_low": low, f"{name}_high": high}
+        parts.append(pd.DataFrame(columns))
+    return pd.concat(parts, ignore_index=True)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tom.errors import InputError, unknown
-from tom.minds.agents import Agent
+from tom.minds.agents import Agent, Boltzmann
 from tom.minds.raters.model import RatingModel
 from tom.minds.raters.posteriors import Fitted
 from tom.minds.raters.scores import Scorer
@@ -21,6 +21,8 @@ from .tables import Writer, csv_writers
 if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.figure import Figure
+
+    from tom.minds.teams.population import Population
 
 SELECTED = "selected"
 
@@ -35,8 +37,8 @@ class FitResult(Saved):
         self.study, self.ratings = folds.panel.study, folds.panel.ratings
         self.scorer = Scorer(folds.panel, folds.unit, folds.seed)
         selected, self._fold_weights = folds.select(left_out)
-        self._left_out = {SELECTED: selected, **left_out}
-        alone = [model.raw for model in left_out.values()]
+        self._predicted = {SELECTED: selected} | {name: model.outer for name, model in left_out.items()}
+        alone = [model.outer for model in left_out.values()]
         self._standing = pd.DataFrame({"wins": folds.wins(alone), "weight": folds.weights(alone)}, list(left_out))
         self.best = str(self._standing["wins"].idxmax())
         """The model that predicts left-out stimuli best. Its own scores gain from that choice; `selected`'s do not."""
@@ -57,19 +59,21 @@ class FitResult(Saved):
         parts = {
             name: targets.assign(
                 observed=scorer.observed,
-                predicted=model.raw,
+                predicted=predicted,
                 observed_scaled=scorer.scaled,
-                predicted_scaled=model.scaled,
+                predicted_scaled=scorer.shares(predicted),
                 raters=np.bincount(self.folds.panel.target),
                 fold=self.folds.fold,
             )
-            for name, model in self._left_out.items()
+            for name, predicted in self._predicted.items()
         }
         return pd.concat(parts, names=["model"]).reset_index("model").reset_index(drop=True)
 
     @cached_property
     def _comparison(self) -> pd.DataFrame:
-        table = pd.DataFrame({name: self.scorer.score(model.scaled) for name, model in self._left_out.items()}).T
+        table = pd.DataFrame({name: self.scorer.score(values) for name, values in self._predicted.items()}).T
+        # Chance varies only as the mean of the other folds does, which runs against the fold left out.
+        table.loc[table.index == "chance", ["r", "r_low", "r_high"]] = np.nan
         pointwise = pd.DataFrame({name: fitted.loo[0] for name, fitted in self.fitted.items()})
         behind = pointwise.sub(pointwise[pointwise.sum().idxmax()], axis=0)
         sampler = self._parameters.groupby("model")
@@ -135,6 +139,24 @@ class FitResult(Saved):
 
         return page(f"Observers fitted to ratings: {self.study.name}", [section(self)])
 
+    def partners(self) -> "Population":
+        """For a `Collaborator`: its usual partners, of whom those that watch the AI do so as these raters did.
+
+        They are drawn from the posterior of the best observer of goals that assumes a Boltzmann agent.
+        """
+        from tom.minds.teams.population import Population
+
+        if not (usable := self._boltzmann_observers()):
+            raise InputError("partners come from a fit of the standard or near-prior model to judgements of goals")
+        posterior = self.fitted[str(self._standing["wins"][usable].idxmax())].tree["posterior"].to_dataset()
+        draws = posterior.to_dataframe().sample(64, random_state=self.folds.seed)
+        reading = draws.filter(["temperature", "switch", "forgetting", "near_bias"]).to_dict("records")
+        agents = (Boltzmann(beta, lapse) for beta, lapse in zip(draws["beta"], draws["lapse"], strict=True))
+        return Population.varied().expecting(r | {"expects": a} for r, a in zip(reading, agents, strict=True))
+
+    def _boltzmann_observers(self) -> list[str]:
+        return [name for name in ("standard", "near-prior") if name in self.fitted and self.about == "goals"]
+
     def _posterior_writer(self, model: str) -> Callable[[Path], None]:
         packed = {"/log_likelihood": {"rating": {"dtype": "float32"}}}
         return lambda path: self.to_arviz(model).to_netcdf(path, engine="h5netcdf", encoding=packed)
@@ -156,5 +178,6 @@ class FitResult(Saved):
             "posterior.nc": self._posterior_writer(self.best),
             **{f"posteriors/{name}.nc": self._posterior_writer(name) for name in self.fitted},
             **figure_writers({f"figures/{name}": figure for name, figure in figures(self).items()}),
+            **({"partners.json": lambda path: self.partners().save(path)} if self._boltzmann_observers() else {}),
             "report.html": self._save_report,
         }

@@ -17,7 +17,7 @@ Writer = Callable[[Path], Any]
 
 COLUMNS = re.compile(
     "(label_)*(trial|step|goal|true_goal|probability|surprise|move|moves|likeliest|log_evidence|beta_(mean|low|high)"
-    "|mean|sd|p_best|low|high|normalised_mean)"
+    "|mean|sd|p_best|low|high|normalised_mean|row|col|score|exact)"
 )
 """Names that some table uses. A label with one of them gets `label_` in front, in every table alike."""
 

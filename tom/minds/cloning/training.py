@@ -10,6 +10,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from tom.errors import InputError
 from tom.inference.logspace import safe_log
 from tom.inference.modes import hessian, minimise
 from tom.inference.progress import progress_bar
@@ -47,16 +48,13 @@ class Trainer:
     """`train` and `validation` mark the moves of those people."""
 
     def __init__(self, decisions: Decisions, train: Tensor, validation: Tensor, seed: int) -> None:
-        self.decisions, self.seed, self.train = decisions, seed, train
-        self._log_explains = safe_log(decisions.explains).float()
-        # On its goal every agent rests, whatever a network says, so only a lapse can explain walking on.
-        self._rows = [(people & ~decisions.arrived).nonzero()[:, 0] for people in (train, validation)]
+        self.decisions, self.seed, self.train, self.validation = decisions, seed, train, validation
         walked_on = (decisions.arrived & ~decisions.stayed)[train].double().mean()
         self._lapse = max(LEAST_LAPSE, float(walked_on))
 
     def settings(self, agent: Agent, names: Sequence[str]) -> tuple[Agent, pd.DataFrame]:
         """Fit these settings, and the lapse. Also gives each with a 95% interval over people."""
-        centre = self._log_explains.new_tensor([0.0] * len(names) + [-4.0], dtype=torch.float64)
+        centre = self.decisions.explains.new_tensor([0.0] * len(names) + [-4.0])
 
         def named(point: Tensor) -> dict[str, Tensor]:
             values = dict(zip(names, point, strict=False))
@@ -84,9 +82,45 @@ class Trainer:
         return agent.with_settings(**rows[0]), table
 
     def move_network(self) -> Clone:
-        inputs = self.decisions.inputs(Board.features, MEMORY)
-        network = MoveNetwork(self.decisions.moves, MEMORY, inputs.shape[-1]).to(inputs.device)
-        moves = len(self._rows[0])
+        examples = self._examples(self.decisions.inputs(Board.features, MEMORY))
+        return Clone(examples.move_network(self.decisions.moves).cpu(), lapse=self._lapse)
+
+    def _examples(self, inputs: Tensor) -> "Examples":
+        # On its goal every agent rests, whatever a network says, so only a lapse can explain walking on.
+        free = ~self.decisions.arrived
+        return Examples(inputs, self.decisions.explains, self.train & free, self.validation & free, self.seed)
+
+    def plane_network(self, shape: tuple[int, int], memory: int, search: bool) -> tuple[Clone, pd.DataFrame]:
+        """The best network on validation people, and the loss under each tuning that was tried."""
+        inputs = self.decisions.inputs(PlaneNetwork(self.decisions.moves, memory, shape, 1).inputs, memory)
+        examples = self._examples(inputs)
+        every, tunings = math.ceil(len(examples.rows[0]) / 1024), PAPER_GRID if search else [DEFAULT_TUNING]
+        tried, best = [], None
+        for tuning in progress_bar(tunings, "Hyperparameters", len(tunings), None if search else False):
+            network = PlaneNetwork(self.decisions.moves, memory, shape, tuning.width).to(inputs.device)
+            optimiser = torch.optim.Adam(network.parameters(), tuning.learning_rate, weight_decay=tuning.l2, fused=True)
+            # The paper allows 1,000 epochs. Without a search it is only a yardstick, which must not hold up the rest.
+            checks, every = (1000, every) if search else (20, min(every, 20))
+            loss = examples.train(network, optimiser, None, batch=1024, checks=checks, every=every, patience=3)
+            tried.append({**vars(tuning), "validation_nats": loss})
+            if best is None or loss < best[0]:
+                best = loss, network
+        assert best is not None
+        return Clone(best[1].cpu(), lapse=self._lapse), pd.DataFrame(tried)
+
+
+class Examples:
+    """Inputs, and for each the chance `[N, options]` that an option would have led to what was seen."""
+
+    def __init__(self, inputs: Tensor, explains: Tensor, train: Tensor, validation: Tensor, seed: int) -> None:
+        self.inputs, self.seed, self._log_explains = inputs, seed, safe_log(explains).float()
+        self.rows = train.nonzero()[:, 0], validation.nonzero()[:, 0]
+        if not all(map(len, self.rows)):
+            raise InputError("the people for training or for validation made no moves to learn from")
+
+    def move_network(self, names: Sequence[str]) -> MoveNetwork:
+        network = MoveNetwork(names, MEMORY, self.inputs.shape[-1]).to(self.inputs.device)
+        moves = len(self.rows[0])
         batch = 256 if moves < 100_000 else 512
         steps = min(max(25 * moves // batch, 600), 3000)
         # With few moves the hidden layers are held back hard, which leaves little but the direct, linear path.
@@ -97,30 +131,12 @@ class Trainer:
         ]
         optimiser = torch.optim.AdamW(groups, fused=True)
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.01, steps, pct_start=0.1)
-        self._train(network, inputs, optimiser, schedule, batch=batch, checks=20, every=steps // 20, patience=20)
-        return Clone(network.cpu(), lapse=self._lapse)
+        self.train(network, optimiser, schedule, batch=batch, checks=20, every=steps // 20, patience=20)
+        return network
 
-    def plane_network(self, shape: tuple[int, int], memory: int, search: bool) -> tuple[Clone, pd.DataFrame]:
-        """The best network on validation people, and the loss under each tuning that was tried."""
-        inputs = self.decisions.inputs(PlaneNetwork(self.decisions.moves, memory, shape, 1).inputs, memory)
-        every, tunings = math.ceil(len(self._rows[0]) / 1024), PAPER_GRID if search else [DEFAULT_TUNING]
-        tried, best = [], None
-        for tuning in progress_bar(tunings, "Hyperparameters", len(tunings), None if search else False):
-            network = PlaneNetwork(self.decisions.moves, memory, shape, tuning.width).to(inputs.device)
-            optimiser = torch.optim.Adam(network.parameters(), tuning.learning_rate, weight_decay=tuning.l2, fused=True)
-            # The paper allows 1,000 epochs. Without a search it is only a yardstick, which must not hold up the rest.
-            checks, every = (1000, every) if search else (20, min(every, 20))
-            loss = self._train(network, inputs, optimiser, None, batch=1024, checks=checks, every=every, patience=3)
-            tried.append({**vars(tuning), "validation_nats": loss})
-            if best is None or loss < best[0]:
-                best = loss, network
-        assert best is not None
-        return Clone(best[1].cpu(), lapse=self._lapse), pd.DataFrame(tried)
-
-    def _train(
+    def train(
         self,
         network: Network,
-        inputs: Tensor,
         optimiser: torch.optim.Optimizer,
         schedule: torch.optim.lr_scheduler.LRScheduler | None,
         *,
@@ -130,7 +146,8 @@ class Trainer:
         patience: int,
     ) -> float:
         """Leave the network as it was at its best on the validation people, and return that loss."""
-        (train, validation), generator = self._rows, torch.Generator(inputs.device).manual_seed(self.seed)
+        inputs, (train, validation) = self.inputs, self.rows
+        generator = torch.Generator(inputs.device).manual_seed(self.seed)
         network.start(inputs[train], generator)
         batches, best, kept, waited = _batches(train, batch, generator), math.inf, network.state_dict(), 0
         for _ in range(checks):

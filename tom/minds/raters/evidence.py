@@ -4,6 +4,7 @@ Goals and preferences have one form. For goals, a trial is a sequence, a step is
 the goals. For preferences, an agent is a sequence, a trial is an observation and a hypothesis is a set of rewards.
 """
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from torch import Tensor
 from tom.errors import InputError
 from tom.inference.arrays import distinct_columns
 from tom.inference.logspace import safe_log
-from tom.inference.priors import Prior, Uniform
+from tom.inference.priors import Uniform
 from tom.simulators.moves import MOVES
 
 from ..agents import Agent, Optimal
@@ -28,6 +29,7 @@ from .panel import Panel
 
 RESOLUTION = 1 / 2520  # steps whose scores agree to this are worked out once; halves to ninths stay exact
 WORST_SCORE = -1e4
+POINTS = {1: 1, 2: 128, 3: 768, 4: 3840}  # sets of rewards, by the number of goals
 
 
 @dataclass(frozen=True)
@@ -140,7 +142,7 @@ class GoalEvidence(Evidence):
 
 
 class PreferenceEvidence(Evidence):
-    """The belief in an item is the chance that its reward is the agent's largest."""
+    """The belief in an item is the chance that its reward is the largest there."""
 
     name = "preferences"
 
@@ -161,9 +163,18 @@ class PreferenceEvidence(Evidence):
         owners = panel.moments["agent"].to_numpy()
         items = zip(owners[panel.moment], panel.targets["item"], strict=True)
         self.goal = panel.padded(np.array([panel.goals[owner].index(item) for owner, item in items]))
-        best = torch.stack([self.rewards[owner].argmax(0) for owner in owners])
-        self.holds = (best[..., None] == self.goal[:, None]).double()
-        self.nearness = self._nearness(trial, most)
+        # The rivals at a moment are its world's goals and its items, and not goals that come only later.
+        rival = np.zeros((len(owners), most), bool)
+        rival[panel.moment, self.goal[panel.asked].cpu()] = True
+        for row, name, owner in zip(rival, panel.moments["trial"], owners, strict=True):
+            row[[panel.goals[owner].index(goal) for goal in self.episodes[name].world.goals]] = True
+        absent = ~panel.tensor(rival)
+        best = [
+            self.rewards[o].masked_fill(a[: len(panel.goals[o]), None], -torch.inf).argmax(0)
+            for o, a in zip(owners, absent, strict=True)
+        ]
+        self.holds = (torch.stack(best)[..., None] == self.goal[:, None]).double()
+        self.nearness = self._nearness(trial, most).masked_fill(absent, -torch.inf)
 
     def _nearness(self, trial: np.ndarray, most: int) -> Tensor:
         """How much nearer than the others each goal was when a walk ended, summed over the agent's walks so far."""
@@ -172,9 +183,7 @@ class PreferenceEvidence(Evidence):
         gain = (distance.nanmean(1, keepdim=True) - distance).nan_to_num()
         so_far, number = torch.zeros_like(gain[:, :1]).repeat(1, most), 0
         for agent, trials in self.panel.study.agents.items():
-            earlier = so_far.new_zeros(most).index_fill(
-                0, torch.arange(len(names[agent]), most, device=gain.device), -torch.inf
-            )
+            earlier = so_far.new_zeros(most)
             for _ in trials:
                 rows = slice(walks.rows.first[number], walks.rows.last[number] + 1)
                 columns = [names[agent].index(goal) for goal in walks.worlds[number].goals]
@@ -198,10 +207,17 @@ class PreferenceEvidence(Evidence):
 
 
 def _reward_points(goals: int, most: int, reward: Uniform, device: torch.device) -> Tensor:
-    """`[goals, H]`, equally likely. Of two rewards only the difference matters, and a line takes far fewer points."""
-    if most > 2:
-        prior = Prior({str(goal): reward for goal in range(goals)})
-        return torch.stack(list(prior.from_unit(prior.sobol(512 if most == 3 else 1024, 0, device)).values()))
-    quantile = torch.linspace(-127, 127, 128, dtype=torch.float64, device=device) / 128
-    difference = (reward.high - reward.low) * quantile.sign() * (1 - (1 - quantile.abs()).sqrt())
-    return ((reward.high + reward.low + torch.stack([difference, -difference])) / 2)[:goals]
+    """`[goals, H]`, equally likely. Only differences matter, so a point is an order of the goals and the gaps between
+    them. With up to five goals, every order gets the same gaps."""
+    n, generator = POINTS[min(most, 4)], torch.Generator().manual_seed(0)
+    if goals <= 5:
+        orders = torch.tensor(list(itertools.permutations(range(goals))), device="cpu")
+    else:
+        orders = torch.rand(n, goals, generator=generator, device="cpu").argsort(1)
+    each = n // len(orders) if goals <= 5 else n
+    with torch.device("cpu"):
+        unit = (torch.quasirandom.SobolEngine(goals).draw(each, dtype=torch.float64) + 0.5 / each) % 1
+    # Sorted uniform draws break a stick: each gap takes a Beta share of the range that is left.
+    left = (unit[:, :-1] ** (1 / torch.arange(goals, 1, -1, device="cpu"))).cumprod(1)
+    ranked = reward.low + (reward.high - reward.low) * torch.cat([torch.ones_like(unit[:, :1]), left], 1)
+    return (ranked[:, orders].flatten(0, 1) if goals <= 5 else ranked.gather(1, orders)).T.to(device)

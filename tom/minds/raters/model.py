@@ -87,7 +87,6 @@ class RatingModel:
         means = panel.means(rating)
         scatter = counted @ np.bincount(panel.target, (rating - means[panel.target]) ** 2)
         misfit = (counted * raters * (self.predict(points) - means) ** 2).sum(1) / counted.sum(1)
-        misfit /= (1 - (len(self.observer.parameters) + 1) / used.sum(1).cpu().numpy()).clip(0.5)  # it fitted them
         return panel.tensor(
             np.divide(misfit * (counted @ (raters - 1)), scatter, out=0 * misfit, where=scatter > 1e-12).clip(1)
         )

@@ -28,7 +28,7 @@ class Fitted:
         panel, (distinct, index) = self.model.panel, self._flat.unique(dim=0, return_inverse=True)
         groups = {
             "posterior": self.model.values(self._flat),
-            "log_likelihood": {"rating": self.model.log_likelihood(distinct.float()).double()[index]},
+            "log_likelihood": {"rating": self.model.log_likelihood(distinct)[index]},
         }
         shape, axis = self.points.shape[:2], "participant" if panel.individual else "moment"
         arrays = {g: {k: v.unflatten(0, shape).cpu().numpy() for k, v in named.items()} for g, named in groups.items()}
@@ -37,14 +37,17 @@ class Fitted:
     @cached_property
     def loo(self) -> tuple[np.ndarray, int]:
         """The expected log density of each group when it is left out, and for how many that is unreliable."""
-        fit = self.tree["log_likelihood"]["rating"].to_numpy()
-        if np.ptp(fit, (0, 1)).max() < 1e-9:  # chance, at forced choices: no parameter matters
-            return fit[0, 0], 0
+        fit = self.tree["log_likelihood"].to_dataset()["rating"]
+        elpd, varies = fit[0, 0].to_numpy().copy(), np.ptp(fit.to_numpy(), (0, 1)) > 1e-3
+        if not varies.any():  # no parameter matters, as to chance or to a stimulus that every model finds even
+            return elpd, 0
+        tree = self.tree.isel({fit.dims[-1]: varies})
         with warnings.catch_warnings(action="ignore"):  # counted here instead
             # Leaving someone out removes only as much of their likelihood as the posterior holds.
-            weights, k = (self.tree["log_likelihood"]["rating"] / self.dispersion).azstats.psislw(dim=["chain", "draw"])
-            loo = arviz_stats.loo(self.tree, pointwise=True, log_weights=weights, pareto_k=k)
-        return loo.elpd_i.to_numpy(), int((loo.pareto_k > loo.good_k).sum())
+            weights, k = (fit[..., varies] / self.dispersion).azstats.psislw(dim=["chain", "draw"])
+            loo = arviz_stats.loo(tree, pointwise=True, log_weights=weights, pareto_k=k)
+        elpd[varies] = loo.elpd_i.to_numpy()
+        return elpd, int((loo.pareto_k > loo.good_k).sum())
 
     def summary(self) -> pd.DataFrame:
         values = torch.stack(list(self.model.values(self._flat).values()), 1)
@@ -65,23 +68,27 @@ class Fitted:
         model, panel = self.model, self.model.panel
         points = self._flat[:: len(self._flat) // REPLICATES]
         expected, (low, high) = model.predict(points).mean(0), panel.ratings.scale
-        lean = expected[panel.target] - expected.mean()
+        lean, given = expected[panel.target] - expected.mean(), panel.table["rating"].to_numpy()
+
+        tied = bool((model.response.weight < 1).any())  # each answer sums to one total, as simulated ones do not
 
         def spread(terms: np.ndarray) -> float:
             return float(np.std(np.bincount(panel.person, terms) / np.bincount(panel.person)))
 
         def statistics(rating: np.ndarray) -> dict[str, float]:
+            if tied:
+                rating = rating - (np.bincount(panel.answer, rating - given) / np.bincount(panel.answer))[panel.answer]
             error = rating - expected[panel.target]
             # About the best line, since other people would have another mean offset and slope.
             line, means = np.column_stack([np.ones_like(expected), expected]), panel.means(rating)
             found = {"Misfit of the means": np.std(means - line @ np.linalg.lstsq(line, means)[0])}
             if panel.individual:
                 found["Spread of people's slopes"] = spread(error * lean) / max(lean.var(), 1e-12)
-            if panel.ratings.kind in ("likert", "slider"):
+            if panel.ratings.kind in ("likert", "slider") and not tied:
                 found |= {"Spread of people's means": spread(error)} if panel.individual else {}
                 found["Share at the ends"] = np.mean(np.minimum(rating - low, high - rating) < 0.01 * (high - low))
             return found
 
         settings = pd.DataFrame({name: v.cpu().numpy() for name, v in model.values(points).items()}).to_dict("records")
         simulated = [statistics(model.simulate(values, self.seed + n)) for n, values in enumerate(settings)]
-        return pd.Series(statistics(panel.table["rating"].to_numpy())), pd.DataFrame(simulated)
+        return pd.Series(statistics(given)), pd.DataFrame(simulated)

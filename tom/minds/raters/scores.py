@@ -35,7 +35,7 @@ class Scorer:
         self._whole = np.bincount(panel.answer)[panel.answer] == items[panel.target]
         self._shares = scaled(rating, panel.answer, panel.ratings.scale)
         by_answer = self._mean_shares(self._whole)
-        self.scaled = np.where(np.isnan(by_answer), scaled(self.observed, panel.moment, panel.ratings.scale), by_answer)
+        self.scaled = np.where(np.isnan(by_answer), self.shares(self.observed), by_answer)
         self.counted = (items != 2) | (panel.slot == 0)
         """Of two shares the second mirrors the first, and would flatter a correlation."""
         self._votes = np.bincount(panel.target, _top(rating, panel.answer) * self._whole) * (items > 1)
@@ -49,13 +49,18 @@ class Scorer:
         shares = pd.Series(np.where(self._whole, self._shares, np.nan))
         return shares.groupby(self.panel.target).sem().fillna(0).to_numpy()
 
+    def shares(self, means: np.ndarray) -> np.ndarray:
+        return scaled(means, self.panel.moment, self.panel.ratings.scale)
+
     def score(self, predicted: np.ndarray) -> dict[str, float]:
-        """Every score of scaled predictions, with its 95% interval over units."""
-        x, y, votes = predicted, self.scaled, self._votes
+        """Every score of predicted means, with its 95% interval over units."""
+        x, y, votes = self.shares(predicted), self.scaled, self._votes
         terms = [self.counted * term for term in (1, x, y, x * x, y * y, x * y)]
         terms += [votes, votes * _top(x, self.panel.moment), -votes * np.log(x.clip(1e-12))]
         sums = np.stack([np.bincount(self.unit, term) for term in terms], 1)
         n, *moments, answers, agreed, surprise = np.vstack([sums.sum(0), resampled_totals(sums, self.seed)]).T
+        if self.panel.ratings.kind != "choice":  # a share of the ratings is not the chance of being rated highest
+            surprise = surprise * np.nan
         with np.errstate(all="ignore"):
             mean_x, mean_y, xx, yy, xy = moments / n
             spread_x, spread_y = (np.where(v > 1e-12, v, np.nan) for v in (xx - mean_x**2, yy - mean_y**2))

@@ -12,7 +12,7 @@ from tom.inference.bootstrap import resampled_totals
 
 from .model import RatingModel
 from .panel import Panel
-from .scores import as_shares, scaled
+from .scores import as_shares
 
 FEWEST_UNITS = 3
 RESAMPLES = 400
@@ -38,9 +38,8 @@ class Folds:
         if model.observer.read_directly:
             low, high = panel.ratings.scale
             belief = model.observer.beliefs({"": panel.tensor(np.zeros(1))})[panel.asked][:, 0].cpu().numpy()
-            shares = as_shares(belief, panel.moment)
-            raw = shares if panel.ratings.kind == "choice" else low + (high - low) * belief
-            return LeftOut(np.tile(raw, (self.n, 1)), raw, shares)
+            raw = as_shares(belief, panel.moment) if panel.ratings.kind == "choice" else low + (high - low) * belief
+            return LeftOut(np.tile(raw, (self.n, 1)), raw)
         first, second = np.triu_indices(self.n)
         modes = model.modes(
             panel.tensor((self.of_moment != first[:, None]) & (self.of_moment != second[:, None])).double()
@@ -48,8 +47,7 @@ class Folds:
         pair = np.zeros((self.n, self.n), int)
         pair[first, second] = pair[second, first] = np.arange(len(first))
         inner = model.predict(modes)[pair[:, self.fold], targets]
-        outer = inner[self.fold, targets]
-        return LeftOut(inner, outer, scaled(outer, panel.moment, panel.ratings.scale))
+        return LeftOut(inner, inner[self.fold, targets])
 
     def _resampled_errors(self, predictions: Iterable[np.ndarray], without: int | None) -> np.ndarray:
         """`[resamples, models, models]`: the sums of products of the models' errors."""
@@ -76,18 +74,14 @@ class Folds:
         weights = np.array([nnls(np.vstack([root, eye.sum(0)]), [*0 * eye[0], 1])[0] for root in roots])
         return (weights / weights.sum(1, keepdims=True)).mean(0)
 
-    def select(self, models: Mapping[str, "LeftOut"]) -> tuple["LeftOut", pd.DataFrame]:
-        """The average of the models, weighted in each fold by the other folds alone; and those weights."""
+    def select(self, models: Mapping[str, "LeftOut"]) -> tuple[np.ndarray, pd.DataFrame]:
+        """The average of the models' predictions, weighted in each fold by the other folds alone; and those weights."""
         weights = np.stack([self.weights((m.inner[f] for m in models.values()), f) for f in range(self.n)])
-        raw, shares = (
-            (weights[self.fold] * np.stack([getattr(m, name) for m in models.values()], 1)).sum(1)
-            for name in ("raw", "scaled")
-        )
-        return LeftOut(raw[None][:0], raw, shares), pd.DataFrame(weights, columns=list(models)).rename_axis("fold")
+        average = (weights[self.fold] * np.stack([model.outer for model in models.values()], 1)).sum(1)
+        return average, pd.DataFrame(weights, columns=list(models)).rename_axis("fold")
 
 
 @dataclass(frozen=True)
 class LeftOut:
     inner: np.ndarray  # [folds, targets] by the fit without that fold and without the target's own
-    raw: np.ndarray  # [targets] by the fit without the target's fold
-    scaled: np.ndarray
+    outer: np.ndarray  # [targets] by the fit without the target's fold

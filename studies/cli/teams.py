@@ -1,0 +1,132 @@
+"""Commands that act with an observer in mind."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import tom
+
+from .options import (
+    agent_option,
+    choice,
+    csv_option,
+    deliver,
+    folder_option,
+    lapse_option,
+    protect,
+    run_options,
+    show,
+    study_argument,
+)
+
+
+@click.command(epilog="\b\nExample:\n  tom legible my-study --slack 2 --agent human --out routes")
+@study_argument
+@agent_option("boltzmann", "optimal", "maxent")
+@click.option("--beta", type=float, help="The rationality that the observer assumes.  [default: 2; a clone: 1]")
+@lapse_option
+@click.option("--switch", type=float, default=0.0, help="The chance of a change of goal that the observer allows for.")
+@click.option(
+    "--slack", type=int, default=0, metavar="N", help="How many moves longer than the shortest a route may be."
+)
+@click.option(
+    "--bonus",
+    type=choice("belief", "action"),
+    default="belief",
+    help="action rewards typical moves in place of telling ones.",
+)
+@csv_option
+@folder_option("Write the tables, the routes as a study, and report.html here.")
+@run_options
+def legible(study: "tom.Study", csv: Path | None, out: Path | None, seed: int, **options: Any) -> None:
+    """Plan routes that show their goal early.
+
+    For each trial: the route from its first cell to its goal with the largest sum, over steps, of an observer's log
+    belief in that goal. The table has the columns trial, step, row and col.
+    """
+    protect(csv, study)
+    result = tom.legible(study, **options)
+    deliver(result.files, out, csv, result.table)
+    if not (csv or out):
+        show(result.summary())
+
+
+@click.command(
+    epilog="\b\nExamples:\n  tom team --out results\n  tom team games.json --agent collaborator --agent best-response --partner fickle\n"
+    "  tom team results/log.json --replay 12 --out review"
+)
+@click.argument("file", required=False, metavar="[GAMES|LOG]", type=click.Path(path_type=Path))
+@click.option(
+    "--agent",
+    "agents",
+    multiple=True,
+    metavar="NAME",
+    help="collaborator, best-response or shortest-path; once for each.  [default: collaborator and shortest-path]",
+)
+@click.option(
+    "--partner",
+    "partners",
+    multiple=True,
+    metavar="NAME",
+    help="walker, follower, decisive-follower, optimal, nearest, hesitant, habitual, fickle, copycat or wary; "
+    "once for each.  [default: walker and follower]",
+)
+@click.option("--moves-as", metavar="NAME|PATH", help="The partners' agent model, such as human.  [default: boltzmann]")
+@click.option("--beta", type=float, help="The partners' rationality.  [default: 1.5; from nearest on: 3]")
+@click.option(
+    "--lapse", type=float, help="The partners' chance of a random move.  [default: 0.2; from nearest on: 0.05]"
+)
+@click.option(
+    "--population",
+    type=click.Path(path_type=Path),
+    help="Whom the collaborator expects: the folder of tom fit or tom clone.",
+)
+@click.option("--episodes", type=int, help="Of each game, by each pair.  [default: 20]")
+@click.option("--games", "n", type=int, help="How many random games, if no file is given.  [default: 50]")
+@click.option("--board", type=choice("shared", "twin"), help="Of random games.  [default: shared]")
+@click.option("--size", type=int, help="Of random boards.  [default: 8; twin: 6]")
+@click.option("--replay", metavar="ID", help="Which play of the log to animate.")
+@csv_option
+@folder_option("Write the tables, log.json, replay.gif and report.html here.")
+@run_options
+def team(
+    file: Path | None,
+    replay: str | None,
+    csv: Path | None,
+    out: Path | None,
+    population: Path | None,
+    seed: int,
+    device: str,
+    **options: Any,
+) -> None:
+    """Play the team games with simulated partners, or sum up a log.
+
+    The table has a row for each agent and partner, with the rates of success, collision, mismatch and time-out and
+    the mean steps, each with a 95% interval.
+    """
+    from tom.data.logs import read_team_file
+    from tom.minds.teams.people import make_partner
+
+    protect(csv, None, file)
+    given = {name: value for name, value in options.items() if value not in (None, ())}
+    random: dict[str, Any] = {name: given.pop(name) for name in ("n", "board", "size") if name in given}
+    found = (read_team_file(file) or tom.load_games(file)) if file else None
+    if (file and random) or (isinstance(found, tom.Log) and given):
+        raise click.UsageError("a file fixes the games, and a log the players too; leave out the options for those")
+    if isinstance(found, tom.Log):
+        result = tom.review_log(found, population=population, seed=seed, device=device)
+    else:
+        moving = {
+            "agent": given.pop("moves_as", None),
+            "beta": given.pop("beta", None),
+            "lapse": given.pop("lapse", None),
+        }
+        given["partners"] = {
+            name: make_partner(name, **moving) for name in given.get("partners", ("walker", "follower"))
+        }
+        games = found or tom.random_games(random.pop("n", 50), **random, seed=seed, device=device)
+        result = tom.play_games(games, **given, population=population, seed=seed, device=device)
+    deliver(lambda: result.files(replay), out, csv, result.table)
+    if not csv:
+        show(result.summary())

@@ -1,0 +1,126 @@
+"""The team games, and the files that hold them."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from tom.errors import InputError, at
+from tom.inference.files import replacing
+from tom.simulators.moves import FOUR_MOVES
+
+from .records import Cell, Name, Record, known_keys, read_entries
+from .worlds import World
+
+TYPES = ("star", "triangle")
+PLAYERS = ("ai", "human")
+STEPS = 20
+MAX_CELLS, MAX_STEPS = 10_000, 1_000
+
+
+class Side(Record):
+    """One player's start and two goals, and on twin boards its map."""
+
+    start: Cell
+    goals: dict[str, Cell]
+    map: Any = None
+
+    @field_validator("goals", mode="before")
+    @classmethod
+    def _both(cls, goals: object) -> dict[str, Any]:
+        given = known_keys(goals, TYPES)
+        if len(given) < 2:
+            raise ValueError("give both a star and a triangle")
+        return {name: given[name] for name in TYPES}
+
+
+class Game(Record):
+    """On a shared board `map` is here, and on twin boards in `ai` and in `human`."""
+
+    id: Name
+    map: Any = None
+    ai: Side
+    human: Side
+    steps: int = Field(STEPS, ge=1, le=MAX_STEPS)
+    meta: Any = None
+
+    if TYPE_CHECKING:  # fields take dicts and lists, which their stored types would deny
+
+        def __init__(self, /, **fields: Any) -> None: ...
+
+    def to_entry(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_none=True, exclude={"steps"} if self.steps == STEPS else None)
+
+    @field_validator("ai", "human", mode="before")
+    @classmethod
+    def _side(cls, side: object) -> object:
+        return side if isinstance(side, Side) else known_keys(side, Side.model_fields)
+
+    @model_validator(mode="after")
+    def _playable(self) -> Self:
+        if any((side.map is None) != self.shared for side in self.sides):
+            raise ValueError("give one 'map' for a shared board, or one in each of 'ai' and 'human' for twin boards")
+        for name, side, world in zip(PLAYERS, self.sides, self.worlds, strict=True):
+            if world.size > MAX_CELLS:
+                raise ValueError(f"a board may have at most {MAX_CELLS:,} cells")
+            if fault := world.fault(side.start):
+                raise ValueError(f"{name}: the start {list(side.start)} {fault}")
+            if len({side.start, *side.goals.values()}) < 3:
+                raise ValueError(f"{name}: the start, the star and the triangle must be three different cells")
+        if self.shared and self.ai.start == self.human.start:
+            raise ValueError("both players start on one cell")
+        return self
+
+    @property
+    def shared(self) -> bool:
+        return self.map is not None
+
+    @property
+    def sides(self) -> tuple[Side, Side]:
+        return self.ai, self.human
+
+    @property
+    def moves(self) -> tuple[str, ...]:
+        return (*FOUR_MOVES, "stay") if self.shared else FOUR_MOVES
+
+    def check_step(self, player: int, step: int, before: tuple[int, int] | None, cell: tuple[int, int]) -> None:
+        """Refuse what no move of this player can do. Step 0, with no cell before it, is the start."""
+        side = self.sides[player]
+        if before is None and cell != side.start:
+            raise InputError(f"step 0: the game starts at {list(side.start)}, not at {list(cell)}")
+        if before in side.goals.values() and cell != before:
+            raise InputError(f"step {step}: a player who has entered one of its goals stays there")
+        self.worlds[player].check_step(step, before, cell)
+
+    @cached_property
+    def worlds(self) -> list[World]:
+        """The board as each player knows it, with only its own goals."""
+        worlds = []
+        for name, side in zip(PLAYERS, self.sides, strict=True):
+            with at(name):
+                rows = self.map if self.shared else side.map
+                worlds.append(World(id=self.id, map=rows, goals=side.goals, moves=self.moves))
+        return worlds
+
+
+def read_games(entries: object, path: Path) -> list[Game]:
+    games = read_entries(Game, entries, path)
+    if not games:
+        raise InputError(f"{path}: there are no games")
+    for name in (name for name, count in Counter(game.id for game in games).items() if count > 1):
+        raise InputError(f"{path}: game {name!r}: duplicate id; an earlier entry has the same one")
+    return games
+
+
+def as_lines(entries: Iterable[Any]) -> str:
+    """A JSON list with an entry a line."""
+    return "[\n" + ",\n".join(json.dumps(entry.to_entry(), ensure_ascii=False) for entry in entries) + "\n]"
+
+
+def save_games(games: Iterable[Game], path: str | Path) -> None:
+    with replacing(Path(path)) as draft:
+        draft.write_text(as_lines(games) + "\n", encoding="utf-8")

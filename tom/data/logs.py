@@ -1,0 +1,133 @@
+"""Game logs: games, and what both players did in them."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from pydantic import Field
+
+from tom.errors import InputError, at, unknown
+from tom.inference.files import replacing
+
+from .documents import SUFFIXES, find_file, read_document
+from .games import PLAYERS, Game, as_lines, read_games
+from .records import Cell, Name, Record, known_keys, read_entries, sort_keys
+from .study import Study, load_study
+
+FORMAT = 1
+RULES = 1
+"""The version of the games' rules, which logs and policies carry."""
+
+
+class Play(Record):
+    """One game as it was played. `ai` and `human` are each player's start, and then its cell after each step."""
+
+    id: Name
+    game: Name
+    ai: tuple[Cell, ...] = Field(min_length=1)
+    human: tuple[Cell, ...] = Field(min_length=1)
+    participant: Name | None = None  # the person
+    agent: Name | None = None  # the AI
+    goal: Literal["star", "triangle"] | None = None  # where the person was told to go, if anywhere
+    outcome: Literal["success", "collision", "mismatch", "time_out"] | None = None  # checked, if given
+    labels: dict[str, Any] = Field(default_factory=dict)
+
+    if TYPE_CHECKING:
+
+        def __init__(self, /, **fields: Any) -> None: ...
+
+    @classmethod
+    def from_entry(cls, entry: object) -> Self:
+        known = (key for key in cls.model_fields if key != "labels")
+        fields, labels = sort_keys(entry, known, required=("id", "game", "ai", "human"))
+        return cls(**fields, labels=labels)
+
+    def to_entry(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude={"labels"}, exclude_none=True) | self.labels
+
+
+class Log:
+    """Checked when it is made: every step is one that its player can take. `games` and `plays` are keyed by id."""
+
+    def __init__(self, games: Iterable[Game], plays: Iterable[Play], *, file: Path | None = None) -> None:
+        self.games, self.plays, self.file = {game.id: game for game in games}, dict[str, Play](), file
+        for play in plays:
+            with at(self.place(play)):
+                if self.plays.setdefault(play.id, play) is not play:
+                    raise InputError("duplicate id; an earlier entry has the same one")
+                self._check(play)
+        if not self.plays:
+            raise InputError(f"{file or 'the log'}: there are no plays")
+
+    def _check(self, play: Play) -> None:
+        if play.game not in self.games:
+            raise InputError(unknown("game", play.game, self.games))
+        if len(play.ai) != len(play.human):
+            raise InputError(f"'ai' has {len(play.ai)} cells and 'human' has {len(play.human)}, but both move at once")
+        for player, path in enumerate((play.ai, play.human)):
+            with at(PLAYERS[player]):
+                for step, (before, cell) in enumerate(zip((None, *path), path, strict=False)):
+                    self.games[play.game].check_step(player, step, before, cell)
+
+    def __iter__(self) -> Iterator[Play]:
+        return iter(self.plays.values())
+
+    def __len__(self) -> int:
+        return len(self.plays)
+
+    def __repr__(self) -> str:
+        return f"Log(games={len(self.games)}, plays={len(self.plays)})"
+
+    def place(self, play: Play) -> str:
+        return f"{self.file}: " * bool(self.file) + f"play {play.id!r}"
+
+    def play(self, name: str) -> Play:
+        if name not in self.plays:
+            raise InputError(unknown("play", name, self.plays))
+        return self.plays[name]
+
+    def save(self, path: str | Path) -> None:
+        lists = f'"games": {as_lines(self.games.values())},\n"plays": {as_lines(self)}'
+        with replacing(Path(path)) as draft:
+            draft.write_text(f'{{"format": {FORMAT}, "rules": {RULES},\n{lists}}}\n', encoding="utf-8")
+
+
+def read_team_file(path: str | Path) -> Log | list[Game] | None:
+    """A log, or a list of games, or None for anything else. A folder stands for its `log.json`."""
+    path = Path(path).expanduser()
+    file = find_file(path, "log", SUFFIXES) if path.is_dir() else path
+    if file is None or (file.exists() and file.suffix.lower() not in SUFFIXES):
+        return None
+    document = read_document(file)
+    if not isinstance(document, dict):
+        return read_games(document, file)
+    keys = {str(key).strip().lower() for key in document}
+    if not keys & {"games", "plays"}:
+        return read_games([document], file) if "ai" in keys else None
+    with at(file):
+        parts = known_keys(document, ("format", "rules", "games", "plays", "meta"))
+        if (parts.get("format", FORMAT), parts.get("rules", RULES)) != (FORMAT, RULES):
+            raise InputError(f"this version of tom reads format {FORMAT} with rules {RULES}; upgrade to open others")
+    games = read_games(parts.get("games"), file)
+    return Log(games, read_entries(Play, parts["plays"], file), file=file) if "plays" in keys else games
+
+
+def load_games(path: str | Path) -> list[Game]:
+    """Read a JSON or YAML file that holds a list of games, or the games of a log."""
+    if (found := read_team_file(path)) is None:
+        raise InputError(f"{path}: expected a JSON or YAML file with a list of games")
+    return list(found.games.values()) if isinstance(found, Log) else found
+
+
+def load_log(path: str | Path) -> Log:
+    """Read a game log, or the `log.json` in a folder."""
+    if not isinstance(found := read_team_file(path), Log):
+        raise InputError(f"{path}: expected a game log, with the keys 'games' and 'plays'")
+    return found
+
+
+def load_study_or_log(path: str | Path, trials: str | Path | None = None) -> Study | Log:
+    found = None if trials else read_team_file(path)
+    if isinstance(found, list):
+        raise InputError(f"{path}: these are games that nobody has played; give a study or a game log")
+    return found or load_study(path, trials=trials)

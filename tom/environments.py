@@ -1,0 +1,122 @@
+"""The team games for other reinforcement-learning libraries."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import gymnasium
+import numpy as np
+import torch
+from gymnasium import spaces
+from pettingzoo import ParallelEnv
+
+from tom.data.games import PLAYERS, Game
+from tom.errors import InputError
+from tom.minds.teams.boards import Boards, Player
+from tom.minds.teams.people import make_partner
+from tom.simulators.teams import AI, OUTCOMES, PLAYING, SUCCESS
+
+PLANES = (
+    "own walls",
+    "own cell",
+    "own star",
+    "own triangle",
+    "other walls",
+    "other cell",
+    "other star",
+    "other triangle",
+    "time left",
+)
+
+
+class _Table:
+    """One episode at a time, of a game drawn from some."""
+
+    def __init__(self, games: Sequence[Game] | Game) -> None:
+        self.boards = Boards([games] if isinstance(games, Game) else games, torch.device("cpu"))
+        geometry = self.boards.arena.geometry
+        self._cell = torch.stack([geometry.row, geometry.column], 1).numpy()
+        shape = (int(geometry.height.max()), int(geometry.width.max()))
+        self._planes = np.zeros((2 * len(self.boards.games), 4, *shape), np.float32)
+        self._planes[:, 0] = 1  # a smaller map is padded with walls
+        marks = torch.column_stack([~geometry.is_floor, torch.zeros_like(geometry.is_floor), self.boards.arena.on_goal])
+        self._planes[geometry.world.numpy(), :, self._cell[:, 0], self._cell[:, 1]] = marks.numpy()
+        self.observations = spaces.Box(0, 1, (len(PLANES), *shape), np.float32)
+
+    def start(self, generator: np.random.Generator) -> None:
+        self.game = torch.tensor([generator.integers(len(self.boards.games))], device="cpu")
+        self.paths, self.outcome = self.boards.rules.starts[None, :, self.game], PLAYING
+
+    def step(self, moves: Sequence[int]) -> tuple[float, bool, bool, dict[str, Any]]:
+        """The reward, whether the game has ended, whether it was cut short, and how it stands."""
+        if self.outcome != PLAYING:
+            raise InputError("the game has ended; call reset")
+        if not all(0 <= move < len(self.boards.moves) for move in moves):
+            raise InputError(f"a move is a number from 0 to {len(self.boards.moves) - 1}")
+        rules = self.boards.rules
+        ai, human = cells = rules.step(self.paths[-1], self.game.new_tensor([[int(move)] for move in moves]))
+        self.outcome = int(rules.outcome(ai, human, rules.limit[self.game] - len(self.paths)))
+        self.paths = torch.cat([self.paths, cells[None]])
+        # The clock is part of the observation and of the rules, so running out of it is a true end too.
+        return float(self.outcome == SUCCESS), self.outcome != PLAYING, False, {"outcome": OUTCOMES[self.outcome]}
+
+    def view(self, player: int) -> np.ndarray:
+        game, order = int(self.game), [player, 1 - player]
+        planes = self._planes[[2 * game + side for side in order]]
+        rows, columns = self._cell[self.paths[-1, order, 0].numpy()].T
+        planes[[0, 1], 1, rows, columns] = 1
+        time = np.full_like(planes[0, :1], 1 - (len(self.paths) - 1) / self.boards.games[game].steps)
+        return np.concatenate([*planes, time])
+
+
+class TeamEnv(gymnasium.Env):
+    """Gymnasium: you are the AI, with a simulated partner. Each episode draws one of the games."""
+
+    def __init__(self, games: Sequence[Game] | Game, partner: Player | str = "follower") -> None:
+        self._table, self._partner = _Table(games), make_partner(partner)
+        self.observation_space = self._table.observations
+        self.action_space = spaces.Discrete(len(self._table.boards.moves))
+
+    def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[np.ndarray, dict]:
+        super().reset(seed=seed)
+        self._table.start(self.np_random)
+        generator = torch.Generator().manual_seed(int(self.np_random.integers(2**62)))
+        self._human = self._partner.join(self._table.boards, self._table.game, generator)
+        return self._table.view(AI), {}
+
+    def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict]:
+        result = self._table.step([action, int(self._human(self._table.paths))])
+        return self._table.view(AI), *result
+
+
+class ParallelTeamEnv(ParallelEnv):
+    """PettingZoo: you are both players, "ai" and "human". Each episode draws one of the games."""
+
+    metadata: ClassVar[dict] = {"name": "tom_team_v1", "render_modes": []}
+    render_mode = None
+
+    def __init__(self, games: Sequence[Game] | Game) -> None:
+        self._table, self._generator, self.possible_agents = _Table(games), np.random.default_rng(), list(PLAYERS)
+        self.observation_spaces = dict.fromkeys(PLAYERS, self._table.observations)
+        self.action_spaces = {name: spaces.Discrete(len(self._table.boards.moves)) for name in PLAYERS}
+
+    def observation_space(self, agent: str) -> spaces.Space:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> spaces.Space:
+        return self.action_spaces[agent]
+
+    def _views(self) -> dict[str, np.ndarray]:
+        return {name: self._table.view(player) for player, name in enumerate(PLAYERS)}
+
+    def reset(self, seed: int | None = None, options: dict | None = None) -> tuple[dict, dict]:
+        self._generator = self._generator if seed is None else np.random.default_rng(seed)
+        self._table.start(self._generator)
+        self.agents = list(PLAYERS)
+        return self._views(), {name: {} for name in PLAYERS}
+
+    def step(self, actions: dict[str, int]) -> tuple[dict, dict, dict, dict, dict]:
+        reward, ended, cut, info = (
+            dict.fromkeys(PLAYERS, part) for part in self._table.step([actions[n] for n in PLAYERS])
+        )
+        self.agents = [] if self._table.outcome != PLAYING else self.agents
+        return self._views(), reward, ended, cut, info

@@ -1,0 +1,126 @@
+"""The AI teammate, a step at a time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from tom.data.games import PLAYERS, TYPES, Game
+from tom.data.records import read_cell
+from tom.errors import InputError, at
+from tom.simulators.teams import OUTCOMES, PLAYING
+
+from ..arena import Device, pick_device
+from .boards import Boards
+from .planner import Plans, best_move
+from .population import Population, PopulationLike, make_population
+from .tracker import Tracker
+
+OPEN_MIND = 0.1  # the share of the first population that is kept, whatever is learned of a person
+
+
+@dataclass(frozen=True)
+class Explanation:
+    move: str
+    success: dict[str, float]  # the chance after each move
+    follows: float  # the chance that the partner is at level 1, and watching the AI for its goal
+    partner_goal: dict[str, float]  # where the partner is heading
+    partner_belief: dict[str, float]  # where the partner thinks that the AI is heading, if it is watching
+    partner_move: dict[str, float]  # its next move
+
+    def __str__(self) -> str:
+        def likeliest(chances: dict[str, float]) -> str:
+            return "{} ({:.0%})".format(*max(chances.items(), key=lambda pair: pair[1]))
+
+        watching = f" If so, they think that I am heading for the {likeliest(self.partner_belief)}." * (
+            self.follows > 0
+        )
+        success = ", ".join(f"{move} {chance:.1%}" for move, chance in self.success.items())
+        return (
+            f"I chose {self.move}. The chances of success are {success}.\n"
+            f"My partner seems to be heading for the {likeliest(self.partner_goal)}.\n"
+            f"The chance that they are following me is {self.follows:.0%}.{watching}"
+        )
+
+
+class Collaborator:
+    """Plays one game with a person whom it gets to know as they move.
+
+    `partners` says what that person may be like: a `Population`, one or more of `Partner`, or the folder of `tom fit`
+    or `tom clone`. By default they are leaders and followers of many kinds. `seed` matters only on large boards.
+    """
+
+    def __init__(self, game: Game, *, partners: PopulationLike = None, seed: int = 0, device: Device = "auto") -> None:
+        if not isinstance(game, Game):
+            raise InputError(f"a collaborator plays one game, such as tom.load_games(path)[0], not {game!r:.40}")
+        self.game, self.partners, self._seed = game, make_population(partners), seed
+        self._boards, self._strangers = Boards([game], pick_device(device)), self.partners
+        self._tracker = Tracker(self._boards, self.partners, self._boards.rules.limit.new_zeros(1))
+        self.reset()
+
+    @cached_property
+    def _plans(self) -> Plans:
+        return Plans(self._boards, self.partners)
+
+    def reset(self) -> None:
+        """Begin the same game again with a stranger. The plans are kept."""
+        self._cells: list[tuple[tuple[int, int], ...]] = []
+        self._paths = self._boards.rules.starts[None][:0]
+        self._choice: tuple[int, Tensor] | None = None
+        self._generator = torch.Generator(self._boards.device).manual_seed(self._seed)
+        self._tracker.restart(self._strangers)
+        self.outcome: str | None = None
+        """How the game ended: "success", "collision", "mismatch" or "time_out". None until it has."""
+
+    @torch.inference_mode()
+    def observe(self, own: Sequence[int], human: Sequence[int]) -> None:
+        """See where both players stand, without moving. Use it for a game's last step; `act` does it for the others."""
+        if self.outcome:
+            raise InputError(f"the game has ended in {self.outcome}; call reset() to play it again")
+        step, cells = len(self._cells), (read_cell(own), read_cell(human))
+        for player, cell in enumerate(cells):
+            with at(f"the {PLAYERS[player]} player"):
+                self.game.check_step(player, step, self._cells[-1][player] if step else None, cell)
+        states = [self._boards.states(0, player, [cell]) for player, cell in enumerate(cells)]
+        self._cells.append(cells)
+        self._paths = torch.cat([self._paths, self._paths.new_tensor([states])])
+        self._tracker.see(self._paths)
+        outcome = int(self._boards.rules.outcome(self._paths[-1, 0], self._paths[-1, 1], self.game.steps - step))
+        self.outcome, self._choice = None if outcome == PLAYING else OUTCOMES[outcome], None
+
+    @torch.inference_mode()
+    def act(self, own: Sequence[int], human: Sequence[int]) -> str:
+        """The next move, given the AI's own cell and the human's. Call it once a step, beginning at the two starts."""
+        self.observe(own, human)
+        if self.outcome:
+            return self.game.moves[-1]
+        score, success = self._plans.worth(self._tracker, self._paths, self._generator)
+        self._choice = int(best_move(score, self._tracker)), success[:, 0]
+        return self.game.moves[self._choice[0]]
+
+    def explain(self) -> Explanation:
+        """Why it made its latest move."""
+        if self._choice is None:
+            raise InputError("there is no move to explain; call act first")
+        tracker, moves = self._tracker, self.game.moves
+        found = {name: float(value) for name, value in tracker.beliefs(self._paths[-1, 1]).items()}
+        goal, belief = (dict(zip(TYPES, (found[k], 1 - found[k]), strict=True)) for k in ("heading", "believes"))
+        success, theirs = (
+            dict(zip(moves, v.tolist(), strict=True))
+            for v in (self._choice[1], tracker.weights[0] @ tracker.prospect.moves[0])
+        )
+        return Explanation(moves[self._choice[0]], success, found["follows"], goal, belief, theirs)
+
+    def learned(self) -> Population:
+        """What it now knows of this person, to save or to pass as `partners`."""
+        prior = self._tracker.prior
+        weights = (prior.log() + self._tracker.log_likelihood[0]).softmax(0).cpu().numpy()
+        return Population(self.partners.partners, (1 - OPEN_MIND) * weights + OPEN_MIND * self._strangers.weights)
+
+    def next_game(self, game: Game) -> "Collaborator":
+        """A collaborator for another game with the same person. Its `reset` forgets them."""
+        other = Collaborator(game, partners=self.learned(), seed=self._seed, device=self._boards.device)
+        other._strangers = self._strangers
+        return other

@@ -1,0 +1,39 @@
+"""Simulated people by name."""
+
+from dataclasses import replace
+
+from tom.errors import InputError, unknown
+
+from ..agents import AgentLike, make_agent
+from . import outsiders
+from .boards import Player
+from .partners import Partner
+
+PEOPLE: dict[str, Partner | outsiders.Outsider] = {
+    "walker": Partner(level=0),
+    "follower": Partner(level=1),
+    "decisive-follower": Partner(level=1, rule="likeliest"),
+    "optimal": Partner(level=0, agent="optimal"),
+    "nearest": outsiders.Nearest(),
+    "hesitant": outsiders.Hesitant(),
+    "habitual": outsiders.Habitual(),
+    "fickle": outsiders.Fickle(),
+    "copycat": outsiders.Copycat(),
+    "wary": outsiders.Wary(),
+}
+
+
+def make_partner(
+    given: Player | str, *, agent: AgentLike | None = None, beta: float | None = None, lapse: float | None = None
+) -> Player:
+    """A simulated person from its name, with any other way of moving that is given. The optimal one keeps its own."""
+    if isinstance(given, Player):
+        return given
+    if given not in PEOPLE:
+        raise InputError(unknown("partner", given, PEOPLE))
+    person = PEOPLE[given]
+    return (
+        person
+        if given == "optimal"
+        else replace(person, agent=make_agent(agent or person.agent, beta=beta, lapse=lapse))
+    )

@@ -1,0 +1,147 @@
+"""AI players: the planner, the best response to a known partner, and the shortest path."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from scipy.spatial.distance import cdist
+from torch import Tensor
+
+from tom.errors import InputError
+from tom.simulators.mdp import choose
+from tom.simulators.teams import AI, HUMAN, Controller
+
+from .boards import Boards, Player
+from .lookahead import look_ahead
+from .partners import Minds, Partner
+from .population import Population
+from .tables import Tables, useful_cells
+from .tracker import Tracker
+
+MAX_TABLE_VALUES = 60_000_000
+TABLES, BINS, EXACT_BINS = 10, 13, 25
+HASTE = 0.9995
+"""The worth of a success one step later. It settles near-ties in favour of finishing."""
+
+
+def _table_size(boards: Boards, bins: int) -> int:
+    ai, human = useful_cells(boards)
+    return len(ai) * len(human) * bins * (int(boards.rules.limit[0]) + 1)
+
+
+class Plans:
+    """For one game: what each move is worth, across a population.
+
+    Similar partners share a table, which takes over after one step under each one's own model. A move's worth is
+    the weighted mean over the partners, as if the AI would know after that step which it had.
+    """
+
+    def __init__(self, boards: Boards, population: Population, bins: int = BINS, haste: float = HASTE) -> None:
+        if len(boards.games) > 1:
+            raise InputError("the planner takes one game at a time")
+        self.tables, most = None, min(TABLES, len(population.partners), MAX_TABLE_VALUES // _table_size(boards, bins))
+        if most >= min(4, len(population.partners)):
+            chosen, nearest = _representatives(boards, population, most)
+            self.tables = Tables(boards, [population.partners[number] for number in chosen], bins, haste)
+            self._table = boards.rules.goal.new_tensor(nearest)
+
+    def worth(self, tracker: Tracker, paths: Tensor, generator: torch.Generator | None) -> tuple[Tensor, Tensor]:
+        """`[A, N]`: each move's score, and its chance of success."""
+        if self.tables is None:
+            return look_ahead(tracker, paths, generator)
+        ahead = tracker.prospect
+        ai, human = ahead.reached[:, None, AI, :, None], ahead.reached[None, :, HUMAN, :, None]
+        odds = torch.where(tracker.minds.follows, ahead.after_ai[:, None], ahead.after_human)
+        values = self.tables.at(self._table, len(paths), ai, human, odds)
+        worth = (values * (ahead.moves.permute(2, 0, 1) * tracker.weights)).sum((1, 3))
+        return worth, worth
+
+
+def _representatives(boards: Boards, population: Population, n: int) -> tuple[list[int], list[int]]:
+    """Up to n partners that best stand for all, picked greedily, and for each partner the nearest of them."""
+    minds = Minds(boards, population.partners, boards.rules.limit.new_zeros(1))
+    traits = [
+        [
+            100 * p.level,
+            5 * p.hesitation,
+            10 * p.switch,
+            3 * p.patience**4,
+            0.5 * (p.rule == "draw"),
+            3 * p.forgetting,
+            np.log(p.temperature),
+        ]
+        for p in population.partners
+    ]
+    skills = []
+    for player, cells in enumerate(useful_cells(boards)):
+        cells = cells[boards.rules.goal[cells] < 0]
+        nearer = boards.distance[boards.ahead(cells)].mT < boards.distance[cells, :, None]
+        skills.append(
+            (minds.policy(player, cells[:, None]) * nearer[:, None]).sum(-1).mean((0, 2)).logit(0.02).nan_to_num()
+        )
+    points = np.column_stack([traits, torch.stack(skills, 1).cpu().numpy() * (0.3, 0.7)])
+    apart = cdist(points, points[np.argsort(-population.weights, kind="stable")[:256]], "cityblock")
+    chosen, left = list[int](), np.full(len(points), 1e3)
+    while len(chosen) < n and left @ population.weights > 0:
+        chosen.append(int((population.weights @ np.minimum(apart, left[:, None])).argmin()))
+        left = np.minimum(left, apart[:, chosen[-1]])
+    return apart[:, chosen].argmin(0).tolist(), apart[:, chosen].argmin(1).tolist()
+
+
+def best_move(score: Tensor, tracker: Tracker) -> Tensor:
+    """Among equals, as in a game that is lost, the move toward the goal that matches where the partner is heading."""
+    boards, reached = tracker.minds.boards, tracker.prospect.reached[:, AI]
+    star = (tracker.weights * tracker.odds.sigmoid()).sum(1)
+    distance = boards.distance[reached, (star < 0.5).long()].clamp(max=1e4)
+    return (score - 1e-9 * distance).argmax(0)
+
+
+@dataclass(eq=False)
+class Planner(Player):
+    """Tracks a population of partners, and makes the move that is best across them."""
+
+    population: Population
+    bins: int = BINS
+    haste: float = HASTE
+    _latest: tuple[Boards, Plans] | None = field(default=None, init=False, repr=False)
+
+    def join(self, boards: Boards, game: Tensor, generator: torch.Generator | None) -> Controller:
+        if self._latest is None or self._latest[0] is not boards:
+            self._latest = boards, Plans(boards, self.population, self.bins, self.haste)
+        plans, tracker = self._latest[1], Tracker(boards, self.population, game)
+
+        def act(paths: Tensor) -> Tensor:
+            tracker.see(paths)
+            return best_move(plans.worth(tracker, paths, generator)[0], tracker)
+
+        return act
+
+
+def check_exact(boards: Boards, partner: Player) -> Partner:
+    if not isinstance(partner, Partner) or any(agent.memory for agent in partner.agents):
+        raise InputError("the best response is known only for a tom.Partner whose agent models have no memory")
+    if _table_size(boards, EXACT_BINS) > MAX_TABLE_VALUES:
+        raise InputError(f"game {boards.games[0].id!r} is too large for the best response's table")
+    return partner
+
+
+def best_chance(boards: Boards, person: Player) -> float:
+    """The highest chance of success in one game, for an AI that knows the partner but not the goal that it drew."""
+    partner = check_exact(boards, person)
+    tables, game = Tables(boards, [partner], EXACT_BINS), boards.rules.limit.new_zeros(1)
+    ai, human = boards.rules.starts
+    return float(tables.at(game, 0, ai, human, Minds(boards, [partner], game).prior[0]))
+
+
+class ShortestPath(Player):
+    """Walks straight to its nearer goal, and ignores the partner."""
+
+    def join(self, boards: Boards, game: Tensor, generator: torch.Generator | None) -> Controller:
+        distance = boards.distance[boards.rules.starts[AI, game]]
+        goal = choose((distance == distance.amin(1, keepdim=True)).T.double(), generator)
+
+        def act(paths: Tensor) -> Tensor:
+            left = boards.distance[boards.rules.successors[:, paths[-1, AI]], goal]
+            return choose((left == left.amin(0)).double(), generator)
+
+        return act

@@ -1,0 +1,132 @@
+"""Weighted samples of what a partner may be like."""
+
+import dataclasses
+import itertools
+import json
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tom.data.documents import read_document
+from tom.errors import InputError, at
+from tom.inference.files import replacing
+from tom.inference.pyro_tools import seeded
+
+from ..agents import Agent, Boltzmann
+from ..storage import mention_agent, recall_agent
+from .partners import Partner
+
+FORMAT = 1
+PARTNERS_FILE = "partners.json"
+MAX_PARTNERS = 10_000
+
+# The default population is every combination of these, each with its share.
+NOISE = {Boltzmann(0.7, 0.35): 0.2, Boltzmann(1.4, 0.18): 0.3, Boltzmann(2.5, 0.08): 0.25, Boltzmann(5.0, 0.03): 0.25}
+HESITATION = {0.0: 0.8, 0.35: 0.2}
+KINDS: list[tuple[dict[str, Any], float]] = [
+    ({"level": 0}, 0.28),
+    ({"level": 0, "near_bias": 1.0}, 0.1),
+    ({"level": 0, "switch": 0.15}, 0.12),
+    ({"level": 1}, 0.3),
+    ({"level": 1, "rule": "likeliest"}, 0.1),
+    ({"level": 1, "patience": 0.9}, 0.05),
+    ({"level": 1, "patience": 1.0}, 0.05),
+]
+
+
+class Population:
+    """Partners, and how likely each is. They are equally likely by default."""
+
+    def __init__(self, partners: Iterable[Partner], weights: Iterable[float] | None = None) -> None:
+        self.partners = tuple(partners)
+        if not 0 < len(self.partners) <= MAX_PARTNERS or not all(isinstance(p, Partner) for p in self.partners):
+            raise InputError(f"a population is from 1 to {MAX_PARTNERS:,} of tom.Partner")
+        given = np.ones(len(self.partners)) if weights is None else np.array(list(weights), float)
+        if given.shape != (len(self.partners),) or not (given.min() >= 0 and 0 < given.sum() < np.inf):
+            raise InputError("give one weight for each partner, none negative and not all 0")
+        self.weights = given / given.sum()
+
+    def __repr__(self) -> str:
+        follows = sum(weight * partner.level for partner, weight in zip(self.partners, self.weights, strict=True))
+        return f"Population of {len(self.partners)} partners, {follows:.0%} at level 1"
+
+    @classmethod
+    def varied(cls, noise: Mapping[Agent, float] | None = None) -> "Population":
+        """Leaders and followers of several kinds, moving as each of these agents does with its share."""
+        combinations = list(itertools.product(KINDS, (noise or NOISE).items(), HESITATION.items()))
+        partners = (
+            Partner(**kind, agent=agent, hesitation=pause) for (kind, _), (agent, _), (pause, _) in combinations
+        )
+        return cls(partners, (kind[1] * agent[1] * pause[1] for kind, agent, pause in combinations))
+
+    @classmethod
+    def draw(cls, model: Callable[[], Partner], n: int = 64, *, seed: int = 0) -> "Population":
+        """Samples of a generative model: a function that draws one partner, with Pyro or torch."""
+        with seeded(seed):
+            return cls(model() for _ in range(n))
+
+    def table(self) -> pd.DataFrame:
+        """A row for each partner, with its `weight`."""
+        rows = [{**vars(p), "agent": repr(p.agent), "expects": repr(p.agents[0])} for p in self.partners]
+        return pd.DataFrame(rows).assign(weight=self.weights)
+
+    def save(self, path: str | Path) -> None:
+        entries = [
+            {**vars(p), "agent": mention_agent(p.agents[1]), "expects": mention_agent(p.agents[0]), "weight": weight}
+            for p, weight in zip(self.partners, self.weights, strict=True)
+        ]
+        with replacing(Path(path)) as draft:
+            draft.write_text(json.dumps({"format": FORMAT, "partners": entries}, indent=1, default=float), "utf-8")
+
+    @classmethod
+    def load(cls, path: str | Path, *, agent: Agent | None = None) -> "Population":
+        """From `save`, or from the folder of `tom fit` or `tom clone`. `agent` is any clone that its partners use."""
+        path = Path(path).expanduser()
+        document = read_document(path := path / PARTNERS_FILE if path.is_dir() else path)
+        with at(path):
+            try:
+                if document["format"] > FORMAT:
+                    raise InputError("it was saved by a later version of tom; upgrade to open it")
+                entries = [
+                    e | {k: recall_agent(e[k], agent) for k in ("agent", "expects")} for e in document["partners"]
+                ]
+                weights = [entry.pop("weight") for entry in entries]
+                return cls((Partner(**entry) for entry in entries), weights)
+            except (KeyError, TypeError, IndexError):
+                raise InputError("this is not a population of partners that tom saved") from None
+
+    def expecting(self, observers: Iterable[Mapping[str, Any]]) -> "Population":
+        """With the partners at level 1 taking these settings in turn: draws of how people read an agent's moves."""
+        draws = itertools.cycle(observers)
+        return Population(
+            (dataclasses.replace(p, **next(draws)) if p.level else p for p in self.partners), self.weights
+        )
+
+
+def mixture_weights(log_likelihood: np.ndarray, prior: np.ndarray) -> np.ndarray:
+    """The chance that a new person is of each kind, from each known one's `log_likelihood [people, kinds]`.
+
+    The prior counts as three people, so that no kind is ruled out.
+    """
+    fit, weights = np.exp(log_likelihood - log_likelihood.max(1, keepdims=True)), prior
+    for _ in range(100):
+        belongs = fit * weights
+        weights = ((belongs / belongs.sum(1, keepdims=True)).sum(0) + 3 * prior) / (len(fit) + 3)
+    return weights
+
+
+PopulationLike = Population | Partner | Iterable[Partner] | str | Path | None
+
+_default = cache(Population.varied)
+
+
+def make_population(given: PopulationLike) -> Population:
+    if given is None or isinstance(given, Population):
+        return given or _default()
+    if isinstance(given, str | Path):
+        return Population.load(given)
+    return Population([given] if isinstance(given, Partner) else given)

@@ -1,0 +1,73 @@
+"""Team games in plots and words."""
+
+import base64
+from typing import TYPE_CHECKING
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from .drawing import forest, place, short, style
+from .pages import Card, Section, count, estimate, image
+
+if TYPE_CHECKING:
+    from tom.results.teams import TeamResult
+
+TITLES = {
+    "success": "Success",
+    "collision": "Collision",
+    "mismatch": "Mismatch",
+    "time_out": "Time-out",
+    "steps": "Steps",
+}
+MOST_ROWS = 60
+
+
+@style()
+def team_figure(result: "TeamResult") -> Figure:
+    rows = result.table().head(MOST_ROWS)
+    rows = rows.iloc[rows.groupby("partner", sort=False).ngroup().argsort(kind="stable")]
+    rows.index = (
+        rows["partner"].map(lambda name: short(name, 18)) + ", " + rows["agent"].map(lambda name: short(name, 18))
+    )
+    height = 0.24 * len(rows) + 0.2
+    figure = Figure(figsize=(10, height + 0.7))
+    for column, (name, title) in enumerate(TITLES.items()):
+        axes = place(figure, 2.3 if column == 0 else 3.3 + 1.35 * column, 0.35, 2.1 if column == 0 else 1.1, height)
+        forest(axes, rows, name, rows.index[rows["agent"] == "collaborator"])
+        axes.set(
+            title=title, xlim=(0, 1.02 if column == 0 else None if name == "steps" else max(0.1, axes.get_xlim()[1]))
+        )
+        axes.tick_params(labelleft=column == 0)
+        axes.locator_params(axis="x", nbins=4 if column == 0 else 2)
+        if name != "steps":
+            axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    return figure
+
+
+def section(result: "TeamResult", replay: bytes) -> Section:
+    table, simulated = result.table(), result.unit == "game"
+    shows = [
+        f"With {partner}: "
+        + "; ".join(f"{row['agent']} succeeds {estimate(row, 'success', '.1%')}" for _, row in rows.iterrows())
+        + "."
+        for partner, rows in table.head(MOST_ROWS).groupby("partner", sort=False)
+    ]
+    limits = ["The partners are simulated. Real people may play differently."] * simulated
+    limits += [f"{count(result.abandoned, 'play')} stopped before the end, and are left out."] * bool(result.abandoned)
+    limits += ["The replay's beliefs are the collaborator's reading of the moves, whichever AI played."]
+    watch = "The AI is the square, with hollow goals. Both must end on stars, or both on triangles."
+    return Section(
+        "Team games",
+        f"{count(int(table['episodes'].sum()), 'episode')} of {count(len(result.log.games), 'game')}.",
+        shows,
+        limits,
+        cards=[
+            Card(
+                "How the games ended",
+                f"By partner and agent, with 95% intervals over {result.unit}s.",
+                image(team_figure(result)),
+            ),
+            Card("A replay", watch, "data:image/gif;base64," + base64.b64encode(replay).decode()),
+        ],
+        tables={"Rates": result.summary()},
+    )

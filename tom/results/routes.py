@@ -1,0 +1,83 @@
+"""The result of planning legible routes."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from tom.data.study import Study
+from tom.minds.legibility import Route
+from tom.minds.observer import Assumptions, Beliefs
+from tom.minds.walks import Walks
+
+from .goals import GoalResult
+from .saving import Saved
+from .tables import Writer, csv_writers, names_at, with_labels
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class LegibleResult(Saved):
+    """A route for each trial. `study` has them as its paths, ready to be shown to people or to another observer."""
+
+    def __init__(self, walks: Walks, routes: Sequence[Route], assumptions: Assumptions, slack: int, bonus: str) -> None:
+        self._routes, self._assumptions, self._device, self.slack, self.bonus = (
+            routes,
+            assumptions,
+            walks.device,
+            slack,
+            bonus,
+        )
+        trials = [
+            trial.model_copy(
+                update={
+                    "path": tuple(world.cells(route.states.tolist())),
+                    "actions": None,
+                    "judgement_steps": None,
+                    "goal": trial.goal or next(iter(world.goals)),
+                }
+            )
+            for trial, world, route in zip(walks.study, walks.worlds, routes, strict=True)
+        ]
+        self.study = Study(walks.study.worlds.values(), trials, files=walks.study.files)
+
+    def __repr__(self) -> str:
+        return f"LegibleResult of {len(self.study)} trials\n{self.summary()}"
+
+    @cached_property
+    def beliefs(self) -> GoalResult:
+        """What the observer believes along the routes."""
+        return GoalResult(self.study, Beliefs(Walks(self.study, self._device), self._assumptions))
+
+    def table(self) -> pd.DataFrame:
+        """`trial, step, row, col` for every cell of every route, and the trials' labels."""
+        cells = [(n, step, *cell) for n, trial in enumerate(self.study) for step, cell in enumerate(trial.path)]
+        table = pd.DataFrame(cells, columns=["trial", "step", "row", "col"])
+        trial = table["trial"].to_numpy()
+        return with_labels(table.assign(trial=names_at(list(self.study.trials), trial)), self.study, trial)
+
+    def summary(self) -> pd.DataFrame:
+        """Each route's `moves`, its `score` (the sum of the bonus over them), and whether it is `exact`ly the best."""
+        rows = [
+            (name, len(r.states) - 1, r.score, r.exact) for name, r in zip(self.study.trials, self._routes, strict=True)
+        ]
+        return with_labels(
+            pd.DataFrame(rows, columns=["trial", "moves", "score", "exact"]), self.study, np.arange(len(rows))
+        )
+
+    def plot(self, trial: str | None = None) -> "Figure":
+        """One route beside the observer's belief along it."""
+        return self.beliefs.plot(trial)
+
+    def report(self) -> str:
+        from tom.reports.pages import page
+        from tom.reports.route_report import section
+
+        return page(f"Legible routes: {self.study.name}", [section(self)])
+
+    def files(self) -> dict[str, Writer]:
+        tables = {"routes": self.table(), "summary": self.summary(), "goals": self.beliefs.table()}
+        return csv_writers(tables) | {"routes.json": self.study.save, "report.html": self._save_report}

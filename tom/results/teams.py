@@ -1,0 +1,108 @@
+"""The result of playing team games, or of reading their log."""
+
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from tom.data.logs import Log, load_log
+from tom.inference.bootstrap import interval, resampled_totals
+from tom.minds.arena import Device, pick_device
+from tom.minds.teams.population import Population, PopulationLike, make_population
+from tom.minds.teams.replays import replays
+from tom.simulators.teams import OUTCOMES
+
+from .saving import Saved
+from .tables import Writer, csv_writers
+
+MEASURES = (*OUTCOMES[1:], "steps")
+
+
+class TeamResult(Saved):
+    """How each agent did with each partner. `unit` is what the intervals resample: "game" or "participant"."""
+
+    def __init__(self, counts: pd.DataFrame, log: Log, unit: str, seed: int, population: Population) -> None:
+        self.log, self.unit, self._seed, self._population = log, unit, seed, population
+        self.abandoned = int(counts["playing"].sum())
+        self._counts = counts.drop(columns="playing")
+        self._counts.insert(3, "episodes", counts[list(OUTCOMES[1:])].sum(axis=1))
+
+    def __repr__(self) -> str:
+        return f"TeamResult\n{self.summary().round(3).to_string(index=False)}"
+
+    def summary(self) -> pd.DataFrame:
+        """`table`, with the interval of the success rate alone."""
+        return self.table().filter(regex="^success|(?<!_low)(?<!_high)$")
+
+    @cached_property
+    def _table(self) -> pd.DataFrame:
+        rows = []
+        for pair, part in self._counts[self._counts["episodes"] > 0].groupby(["agent", "partner"], sort=False):
+            sums = part[["episodes", *MEASURES]].to_numpy()
+            totals = np.vstack([sums.sum(0), resampled_totals(sums, self._seed)])
+            means = totals[:, 1:] / totals[:, :1]
+            ends = interval(means[1:]) * (1 if len(sums) > 1 else np.nan)
+            rows.append((*pair, totals[0, 0], *np.vstack([means[0], ends]).T.flatten()))
+        names = [name + end for name in MEASURES for end in ("", "_low", "_high")]
+        return pd.DataFrame(rows, columns=["agent", "partner", "episodes", *names])
+
+    def table(self) -> pd.DataFrame:
+        """For each agent and partner, the rates of success, collision, mismatch and time-out, and the mean steps,
+        each with a 95% bootstrap interval."""
+        return self._table.copy()
+
+    def counts(self) -> pd.DataFrame:
+        """The totals behind `table`, for each game or participant."""
+        return self._counts.copy()
+
+    def beliefs(self, play: str | None = None) -> pd.DataFrame:
+        """After each step of a play, by default the first, the collaborator's chances that the partner `follows` the
+        AI, that they are `heading` for the star, and that if they follow, their model `believes` the AI to be."""
+        (replay,) = replays(self.log, pick_device("cpu"), [self.log.play(play or next(iter(self.log.plays)))])
+        steps = zip(replay.track(self._population), replay.episodes.paths[:, 1], strict=True)
+        rows = [{name: float(value) for name, value in tracker.beliefs(cell).items()} for tracker, cell in steps]
+        return pd.DataFrame(rows).rename_axis("step")
+
+    def replay(self, play: str | None = None) -> bytes:
+        """An animated GIF of a play, with both beliefs drawn. By default the longest success among the first few."""
+        from tom.reports.replay import animation
+
+        first = list(self.log)[:20]
+        chosen = self.log.play(play) if play else max(first, key=lambda p: (p.outcome == "success", min(len(p.ai), 14)))
+        return animation(self.log.games[chosen.game], chosen, self.beliefs(chosen.id))
+
+    def report(self, play: str | None = None) -> str:
+        from tom.reports.pages import page
+        from tom.reports.team_report import section
+
+        return page("Team games", [section(self, self.replay(play))])
+
+    def files(self, play: str | None = None) -> dict[str, Writer]:
+        from tom.reports.pages import figure_writers, page
+        from tom.reports.team_report import section, team_figure
+
+        replay = self.replay(play)
+        return {
+            **csv_writers({"team": self.table(), "counts": self.counts()}),
+            **figure_writers({"team": team_figure(self)}),
+            **({} if self.log.file else {"log.json": self.log.save}),
+            "replay.gif": lambda path: path.write_bytes(replay),
+            "report.html": lambda path: path.write_text(page("Team games", [section(self, replay)]), encoding="utf-8"),
+        }
+
+
+def review_log(
+    log: Log | str | Path, *, population: PopulationLike = None, seed: int = 0, device: Device = "auto"
+) -> TeamResult:
+    """Check every play of a log against the rules, and sum them up by `agent` and by the label `partner`."""
+    log, rows = log if isinstance(log, Log) else load_log(log), []
+    for replay in replays(log, pick_device(device)):
+        for play, outcome, steps in zip(
+            replay.plays, replay.episodes.outcome.tolist(), replay.episodes.steps.tolist(), strict=True
+        ):
+            keys = play.agent or "AI", str(play.labels.get("partner", "people")), play.participant or play.id
+            rows.append((*keys, *np.eye(len(OUTCOMES), dtype=int)[outcome], steps * (outcome > 0)))
+    table = pd.DataFrame(rows, columns=["agent", "partner", "participant", *OUTCOMES, "steps"])
+    counts = table.groupby(["agent", "partner", "participant"], sort=False, as_index=False).sum()
+    return TeamResult(counts, log, "participant", seed, make_population(population))
