@@ -84,7 +84,9 @@ def best_by_search(game, level):
             return ending == "success"
         return max(
             sum(
-                chances @ (star, 1 - star) * value(step + 1, moved, near, person.updated(star, *((0, own, moved) if level else (1, human, near))))
+                chances
+                @ (star, 1 - star)
+                * value(step + 1, moved, near, person.updated(star, *((0, own, moved) if level else (1, human, near))))
                 for near, chances in person.steps(1, human).items()
             )
             for moved in person.steps(0, own)

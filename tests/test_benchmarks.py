@@ -2,7 +2,7 @@
 
 import pytest
 
-from tom.studies.benchmarks import bolfi, goals, learning, ma2, preferences
+from tom.studies.benchmarks import bolfi, goals, learning, ma2, preferences, team
 
 
 @pytest.mark.parametrize(
@@ -21,3 +21,9 @@ def test_comparisons_with_elfi_run(benchmark_module, column):
     table = benchmark_module.run(quick=True, seed=0, device="cpu")
     assert table["tool"].str.startswith("ELFI").sum() == 2
     assert table[column].between(0, 1).all()
+
+
+def test_the_team_benchmark_runs():
+    table = team.run(quick=True, seed=0, device="cpu")
+    assert table["collaborator"].mean() > table["shortest-path"].mean()
+    assert table["best"].notna().sum() == 6

@@ -1,10 +1,12 @@
 import numpy as np
+import pandas as pd
 import pytest
 from reference import Habitual, along, corridor, study_of
 from test_command_line import run, table, words
 
 import tom
 from tom.minds import legibility
+from tom.studies import explicability
 
 
 def random_study(n, goals, size=6, moves=()):
@@ -50,7 +52,9 @@ def test_the_route_scores_as_the_best_of_all_routes(goals, size, moves, options)
         if "bonus" in options:
             rows = tom.infer_goals(study_of(world, *routes), prior={g: g == trial.goal for g in goals}).steps()
         else:
-            rows = tom.infer_goals(study_of(world, *routes), **observer).table().query("goal == @trial.goal and step > 0")
+            rows = (
+                tom.infer_goals(study_of(world, *routes), **observer).table().query("goal == @trial.goal and step > 0")
+            )
         scores = np.log(rows["probability"]).groupby(rows["trial"], sort=False).sum().to_numpy()
         assert found.exact
         assert found.score == pytest.approx(scores.max(), abs=1e-4)
@@ -83,3 +87,13 @@ def test_the_command_writes_the_fixed_table_and_names_bad_trials(tmp_path):
     assert "trial 't1': a legible route needs" in run("legible", file, fails=True).stderr
     tom.Study([hall.model_copy(update={"map": ("...#.",)})], trials[:1]).save(file)
     assert "trial 'far': no route" in run("legible", file, fails=True).stderr
+
+
+def test_the_study_finds_legible_routes_easier_to_read(tmp_path):
+    files = explicability.files(0, "cpu", worlds=25)
+    for name in ("accuracy.csv", "report.html"):
+        files[name](tmp_path / name)
+    accuracy = pd.read_csv(tmp_path / "accuracy.csv").groupby(["observer", "policy"])["accuracy"].mean()
+    for observer, policy in (("standard", "Optimal"), ("behavioural", "Behavioral"), ("fitted", "Optimal")):
+        assert accuracy[observer, f"Explicable-{policy}-L1"] > accuracy[observer, f"Inexplicable-{policy}-L0"] + 0.03
+    assert "No people saw" in words(tmp_path / "report.html")

@@ -1,5 +1,7 @@
 """Playing the team games: agents against simulated partners."""
 
+import itertools
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -17,7 +19,7 @@ from tom.minds.arena import Device, pick_device
 from tom.minds.teams.boards import Boards, Player
 from tom.minds.teams.partners import Partner
 from tom.minds.teams.people import make_partner
-from tom.minds.teams.planner import EXACT_BINS, Planner, ShortestPath, best_chance, check_exact
+from tom.minds.teams.planner import EXACT_BINS, Planner, ShortestPath, best_chance, check_exact, has_best_response
 from tom.minds.teams.population import Population, PopulationLike, make_population
 from tom.results.teams import TeamResult
 from tom.simulators.teams import OUTCOMES, Episodes
@@ -61,11 +63,15 @@ def play_games(
     ais = {name: _agent(agent, make_population(population)) for name, agent in _named(agents).items()}
     check_range("episodes", episodes, 1, MAX_EPISODES)
     check_range("the number of episodes in all", len(games) * len(ais) * len(people) * episodes, 1, MAX_EPISODES)
+    everyone = list(itertools.product(ais.items(), people.items()))
+    pairs = [(ai, person) for ai, person in everyone if ai[1] or has_best_response(person[1])] or everyone
+    if len(pairs) < len(everyone):
+        warnings.warn("the best response is left out for outsiders and for partners with memory", stacklevel=2)
     device, rows, plays = pick_device(device), [], list[Play]()
     kept = max(1, MAX_LOGGED // (len(games) * len(ais) * len(people)))
     for game in progress_bar(games, "Games", len(games), progress):
         boards = Boards([game], device)
-        for (agent, ai), (partner, person) in ((a, p) for a in ais.items() for p in people.items()):
+        for (agent, ai), (partner, person) in pairs:
             player = ai or Planner(Population([check_exact(boards, person)]), EXACT_BINS, haste=1.0)
             totals = torch.zeros(len(OUTCOMES) + 1, dtype=torch.long, device=device)
             for first, played in _batches(boards, player, person, episodes, derive_seed(seed, f"{game.id}/{partner}")):

@@ -72,7 +72,7 @@ def calibrate(design: Path | None, agent: str, csv: Path | None, out: Path | Non
 
 
 @click.command()
-@click.argument("name", type=choice("robots", "beliefs-data"))
+@click.argument("name", type=choice("robots", "beliefs-data", "explicability"))
 @click.option(
     "--data", type=click.Path(exists=True, file_okay=False, path_type=Path), help="The human data, if it needs any."
 )
@@ -84,12 +84,14 @@ def study(name: str, data: Path | None, out: Path, seed: int, device: str) -> No
     robots: eight robots choose between two charging stations, five times each; BOLFI beside the exact posterior.
 
     beliefs-data: the beliefs paper's Experiments 4 and 5.1, on the folder that `tom data yu2024` makes.
+
+    explicability: its Experiments 2 and 5.2, with simulated observers. With --data, one of them is fitted afresh.
     """
     deliver(lambda: import_module(f"tom.studies.{name.replace('-', '_')}").files(seed, device, data), out)
 
 
 @click.command()
-@click.argument("name", type=choice("goals", "preferences", "bolfi", "ma2", "learning"))
+@click.argument("name", type=choice("goals", "preferences", "bolfi", "ma2", "learning", "team"))
 @click.option("--quick", is_flag=True, help="A small size, which shows that it runs but is too noisy to quote.")
 @csv_option
 @run_options
@@ -97,7 +99,7 @@ def benchmark(name: str, quick: bool, csv: Path | None, seed: int, device: str) 
     """Time tom beside other tools, in one run.
 
     goals and preferences: exact inference. bolfi and ma2: against ELFI, on robots and on a time series.
-    learning: batched Q-learning against a Python loop.
+    learning: batched Q-learning against a Python loop. team: the collaborator against the best response.
     """
     table = import_module(f"tom.studies.benchmarks.{name}").run(quick, seed, device)
     deliver(dict, None, csv, lambda: table)

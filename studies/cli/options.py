@@ -146,4 +146,4 @@ def deliver(
 
 
 def show(summary: "pd.DataFrame") -> None:
-    click.echo(summary.to_string(index=False, float_format="{:.4g}".format, na_rep="", max_rows=60, max_colwidth=30))
+    click.echo(summary.to_string(index=False, float_format="{:.4g}".format, na_rep="", max_rows=60, max_colwidth=34))

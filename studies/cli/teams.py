@@ -53,7 +53,8 @@ def legible(study: "tom.Study", csv: Path | None, out: Path | None, seed: int, *
 
 
 @click.command(
-    epilog="\b\nExamples:\n  tom team --out results\n  tom team games.json --agent collaborator --agent best-response --partner fickle\n"
+    epilog="\b\nExamples:\n  tom team --out results\n"
+    "  tom team games.json --agent collaborator --agent best-response --partner follower\n"
     "  tom team results/log.json --replay 12 --out review"
 )
 @click.argument("file", required=False, metavar="[GAMES|LOG]", type=click.Path(path_type=Path))
@@ -62,7 +63,7 @@ def legible(study: "tom.Study", csv: Path | None, out: Path | None, seed: int, *
     "agents",
     multiple=True,
     metavar="NAME",
-    help="collaborator, best-response or shortest-path; once for each.  [default: collaborator and shortest-path]",
+    help="collaborator, best-response or shortest-path; once for each.  [default: the first and the last]",
 )
 @click.option(
     "--partner",

@@ -117,7 +117,7 @@ def forest(axes: Axes, rows: pd.DataFrame, column: str, marked: Collection[str])
     for place, (name, row) in enumerate(rows.iterrows()):
         colour = ACCENT if name in marked else INK
         axes.plot(row[[f"{column}_low", f"{column}_high"]].to_numpy(float), (place, place), color=colour, linewidth=1.1)
-        axes.plot(row[column], place, "o", color=colour, markersize=4.5)
+        axes.plot(row[column], place, "o", color=colour, markersize=4.5, clip_on=False)
     axes.set(ylim=(len(rows) - 0.4, -0.6), yticks=range(len(rows)), yticklabels=rows.index)
     axes.grid(axis="y", color="#eceff2")
     axes.tick_params(axis="y", length=0)

@@ -15,7 +15,7 @@ from tom.data.logs import Play
 from .drawing import COLOURS, GREY, INK, draw_floor, place, short, style
 
 LOOKS = {"AI": (COLOURS["orange"], "s"), "Human": (COLOURS["blue"], "o")}
-MARKS = {"star": ("*", 1.0), "triangle": ("^", 0.72)}
+MARKS = {"star": ("*", 0.88), "triangle": ("^", 0.66)}
 QUESTIONS = {
     "heading": ("The AI thinks the human is heading for", "star", "triangle", "Human"),
     "believes": ("The human, if following, thinks the AI is heading for", "star", "triangle", "AI"),

@@ -32,7 +32,7 @@ def team_figure(result: "TeamResult") -> Figure:
     height = 0.24 * len(rows) + 0.2
     figure = Figure(figsize=(10, height + 0.7))
     for column, (name, title) in enumerate(TITLES.items()):
-        axes = place(figure, 2.3 if column == 0 else 3.3 + 1.35 * column, 0.35, 2.1 if column == 0 else 1.1, height)
+        axes = place(figure, 2.3 if column == 0 else 3.3 + 1.35 * column, 0.35, 1.95 if column == 0 else 0.98, height)
         forest(axes, rows, name, rows.index[rows["agent"] == "collaborator"])
         axes.set(
             title=title, xlim=(0, 1.02 if column == 0 else None if name == "steps" else max(0.1, axes.get_xlim()[1]))

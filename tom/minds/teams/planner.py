@@ -1,10 +1,10 @@
 """AI players: the planner, the best response to a known partner, and the shortest path."""
 
 from dataclasses import dataclass, field
+from typing import TypeGuard
 
 import numpy as np
 import torch
-from scipy.spatial.distance import cdist
 from torch import Tensor
 
 from tom.errors import InputError
@@ -19,8 +19,8 @@ from .tables import Tables, useful_cells
 from .tracker import Tracker
 
 MAX_TABLE_VALUES = 60_000_000
-TABLES, BINS, EXACT_BINS = 10, 13, 25
-HASTE = 0.9995
+TABLES, BINS, EXACT_BINS = 16, 11, 25
+HASTE = 0.999
 """The worth of a success one step later. It settles near-ties in favour of finishing."""
 
 
@@ -40,7 +40,7 @@ class Plans:
         if len(boards.games) > 1:
             raise InputError("the planner takes one game at a time")
         self.tables, most = None, min(TABLES, len(population.partners), MAX_TABLE_VALUES // _table_size(boards, bins))
-        if most >= min(4, len(population.partners)):
+        if most >= min(8, len(population.partners)):
             chosen, nearest = _representatives(boards, population, most)
             self.tables = Tables(boards, [population.partners[number] for number in chosen], bins, haste)
             self._table = boards.rules.goal.new_tensor(nearest)
@@ -80,10 +80,12 @@ def _representatives(boards: Boards, population: Population, n: int) -> tuple[li
             (minds.policy(player, cells[:, None]) * nearer[:, None]).sum(-1).mean((0, 2)).logit(0.02).nan_to_num()
         )
     points = np.column_stack([traits, torch.stack(skills, 1).cpu().numpy() * (0.3, 0.7)])
-    apart = cdist(points, points[np.argsort(-population.weights, kind="stable")[:256]], "cityblock")
+    # Rare kinds count for more here, since any of them may turn out to be the one.
+    need = population.weights**0.25
+    apart = np.abs(points[:, None] - points[np.argsort(-need, kind="stable")[:256]]).sum(-1)
     chosen, left = list[int](), np.full(len(points), 1e3)
-    while len(chosen) < n and left @ population.weights > 0:
-        chosen.append(int((population.weights @ np.minimum(apart, left[:, None])).argmin()))
+    while len(chosen) < n and left @ need > 0:
+        chosen.append(int((need @ np.minimum(apart, left[:, None])).argmin()))
         left = np.minimum(left, apart[:, chosen[-1]])
     return apart[:, chosen].argmin(0).tolist(), apart[:, chosen].argmin(1).tolist()
 
@@ -93,7 +95,8 @@ def best_move(score: Tensor, tracker: Tracker) -> Tensor:
     boards, reached = tracker.minds.boards, tracker.prospect.reached[:, AI]
     star = (tracker.weights * tracker.odds.sigmoid()).sum(1)
     distance = boards.distance[reached, (star < 0.5).long()].clamp(max=1e4)
-    return (score - 1e-9 * distance).argmax(0)
+    # Of the moves that stay in place the last is chosen, which is `stay` where there is one.
+    return len(score) - 1 - (score - 1e-9 * distance).flip(0).argmax(0)
 
 
 @dataclass(eq=False)
@@ -117,8 +120,12 @@ class Planner(Player):
         return act
 
 
+def has_best_response(partner: Player) -> TypeGuard[Partner]:
+    return isinstance(partner, Partner) and not any(agent.memory for agent in partner.agents)
+
+
 def check_exact(boards: Boards, partner: Player) -> Partner:
-    if not isinstance(partner, Partner) or any(agent.memory for agent in partner.agents):
+    if not has_best_response(partner):
         raise InputError("the best response is known only for a tom.Partner whose agent models have no memory")
     if _table_size(boards, EXACT_BINS) > MAX_TABLE_VALUES:
         raise InputError(f"game {boards.games[0].id!r} is too large for the best response's table")

@@ -6,35 +6,38 @@ import json
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from tom.data.documents import read_document
 from tom.errors import InputError, at
 from tom.inference.files import replacing
-from tom.inference.pyro_tools import seeded
 
 from ..agents import Agent, Boltzmann
 from ..storage import mention_agent, recall_agent
 from .partners import Partner
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 FORMAT = 1
 PARTNERS_FILE = "partners.json"
 MAX_PARTNERS = 10_000
 
-# The default population is every combination of these, each with its share.
+# The default population is every combination of these, each with its share. Followers get most, since a planner
+# that counts on learning who its partner is would otherwise wait too long to lead them.
 NOISE = {Boltzmann(0.7, 0.35): 0.2, Boltzmann(1.4, 0.18): 0.3, Boltzmann(2.5, 0.08): 0.25, Boltzmann(5.0, 0.03): 0.25}
 HESITATION = {0.0: 0.8, 0.35: 0.2}
 KINDS: list[tuple[dict[str, Any], float]] = [
-    ({"level": 0}, 0.28),
-    ({"level": 0, "near_bias": 1.0}, 0.1),
-    ({"level": 0, "switch": 0.15}, 0.12),
-    ({"level": 1}, 0.3),
-    ({"level": 1, "rule": "likeliest"}, 0.1),
-    ({"level": 1, "patience": 0.9}, 0.05),
-    ({"level": 1, "patience": 1.0}, 0.05),
+    ({"level": 0}, 0.16),
+    ({"level": 0, "hesitation": 0.75}, 0.02),
+    ({"level": 0, "near_bias": 1.0}, 0.05),
+    ({"level": 0, "switch": 0.15}, 0.07),
+    ({"level": 1}, 0.58),
+    ({"level": 1, "rule": "likeliest"}, 0.08),
+    ({"level": 1, "patience": 0.9}, 0.02),
+    ({"level": 1, "patience": 1.0}, 0.02),
 ]
 
 
@@ -59,18 +62,23 @@ class Population:
         """Leaders and followers of several kinds, moving as each of these agents does with its share."""
         combinations = list(itertools.product(KINDS, (noise or NOISE).items(), HESITATION.items()))
         partners = (
-            Partner(**kind, agent=agent, hesitation=pause) for (kind, _), (agent, _), (pause, _) in combinations
+            Partner(**{"agent": agent, "hesitation": pause} | kind)
+            for (kind, _), (agent, _), (pause, _) in combinations
         )
         return cls(partners, (kind[1] * agent[1] * pause[1] for kind, agent, pause in combinations))
 
     @classmethod
     def draw(cls, model: Callable[[], Partner], n: int = 64, *, seed: int = 0) -> "Population":
         """Samples of a generative model: a function that draws one partner, with Pyro or torch."""
+        from tom.inference.pyro_tools import seeded
+
         with seeded(seed):
             return cls(model() for _ in range(n))
 
-    def table(self) -> pd.DataFrame:
+    def table(self) -> "pd.DataFrame":
         """A row for each partner, with its `weight`."""
+        import pandas as pd
+
         rows = [{**vars(p), "agent": repr(p.agent), "expects": repr(p.agents[0])} for p in self.partners]
         return pd.DataFrame(rows).assign(weight=self.weights)
 

@@ -11,7 +11,7 @@ from .boards import Boards
 from .partners import TINY, Minds
 from .population import Population
 
-CHANGE = 0.02
+CHANGE = 0.05
 """The chance, at each step, that the partner starts to act like another sample. No one is quite any one of them."""
 
 
