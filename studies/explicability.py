@@ -34,11 +34,11 @@ def files(seed: int, device: str, data: Path | None = None, worlds: int = WORLDS
                 rows.append((f"{size}x{size}", observer, policy, right.mean(), low, high))
     table = pd.DataFrame(rows, columns=["board", "observer", "policy", "accuracy", "accuracy_low", "accuracy_high"])
     figure = _figure(table)
-    caption = "How often each simulated observer names the true goal, with 95% intervals over worlds. Blue policies use the belief bonus."
+    caption = "How often each simulated observer names the true goal, with 95% intervals over worlds."
     section = Section(
         "Explicability",
         f"Does planning for an observer make the goal easier to guess? Each policy walks in {worlds} random worlds of "
-        f"each size, with two goals, and simulated observers see its first {TRACES[0]} to {TRACES[1]} moves.",
+        f"each size, with two goals, and simulated observers see its first 4 to 8 moves.",
         list(_findings(table)),
         [
             "No people saw these traces. The fitted observer has the parameters of real guesses about other walks "
