@@ -2,7 +2,7 @@
 
 import pytest
 
-from tom.studies.benchmarks import bolfi, goals, learning, ma2, preferences, team
+from tom.studies.benchmarks import bolfi, devices, goals, learning, ma2, ppo, preferences, team
 
 
 @pytest.mark.parametrize(
@@ -26,4 +26,13 @@ def test_comparisons_with_elfi_run(benchmark_module, column):
 def test_the_team_benchmark_runs():
     table = team.run(quick=True, seed=0, device="cpu")
     assert table["collaborator"].mean() > table["shortest-path"].mean()
-    assert table["best"].notna().sum() == 6
+    assert table["best"].notna().sum() == 7
+
+
+def test_the_device_benchmark_times_every_job():
+    assert (devices.run(quick=True, seed=0, device="cpu")["seconds"] > 0).sum() == 5
+
+
+def test_the_comparison_with_stable_baselines_runs():
+    pytest.importorskip("stable_baselines3")
+    assert ppo.run(quick=True, seed=0, device="cpu")["share_of_best"].between(0, 1.1).tolist() == [True, True]

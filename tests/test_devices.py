@@ -1,9 +1,20 @@
+import copy
+import os
+import subprocess
+import sys
+
 import pandas as pd
 import pytest
 import torch
 from test_cloning import simulated_walks
 
 import tom
+from tom.minds.learned.networks import FeatureNetwork
+from tom.minds.learned.recipes import POOL
+from tom.minds.learned.rounds import Rounds
+from tom.minds.teams.boards import Boards
+from tom.simulators.ppo import PPO, Settings
+from tom.studies.benchmarks import devices
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
@@ -67,3 +78,53 @@ def test_cloning_and_fitting_name_their_device(walks):
         strict = tom.clone(study, device="cpu").predictions(), *human_results(walks, "cpu")
     for pair in zip(strict, (tom.clone(study, device="cpu").predictions(), *human_results(walks, "cpu")), strict=True):
         pd.testing.assert_frame_equal(*pair)
+
+
+@needs_gpu
+@pytest.mark.parametrize(
+    ("job", "gap"),
+    [("value iteration", 1e-9), ("Q-learning", 0.2), ("rollouts", 0.03), ("belief backups", 1e-4), ("PPO", 0.08)],
+)
+def test_batched_work_is_the_same_on_a_gpu(job, gap):
+    cpu, gpu = (devices.jobs(4, 0, torch.device(device))[job]().cpu() for device in ("cpu", "cuda"))
+    torch.testing.assert_close(gpu, cpu, atol=gap, rtol=0)
+
+
+@needs_gpu
+def test_ppos_gradient_is_the_same_on_a_gpu():
+    boards, generator = Boards(tom.random_games(8), torch.device("cpu")), torch.Generator().manual_seed(0)
+    cpu = FeatureNetwork(2).start(generator)
+    seen, _ = Rounds(boards, "features", Settings(episodes=64)).with_itself()(cpu, generator, {})
+    gpu = copy.deepcopy(cpu).cuda()
+    PPO(cpu, Settings()).loss(seen, 0.01).backward()
+    PPO(gpu, Settings()).loss(type(seen)(*(part.cuda() for part in vars(seen).values())), 0.01).backward()
+    for ours, theirs in zip(cpu.parameters(), gpu.parameters(), strict=True):
+        torch.testing.assert_close(theirs.grad.cpu(), ours.grad, atol=1e-4, rtol=1e-3)
+
+
+@needs_gpu
+def test_a_policy_trained_on_a_gpu_plays_the_same_in_a_process_without_one(tmp_path):
+    (policy := tom.train("belief", steps=100_000, device="cuda")).save(tmp_path)
+    game = tom.random_games(1)[0]
+    code = f"import tom; g = tom.random_games(1)[0]; print(tom.Collaborator(g, policy={str(tmp_path)!r})"
+    hidden = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    moved = subprocess.check_output(
+        [sys.executable, "-c", code + ".act(g.ai.start, g.human.start))"], env=hidden, text=True
+    )
+    assert moved.strip() == tom.Collaborator(game, policy=policy, device="cuda").act(game.ai.start, game.human.start)
+
+
+@pytest.mark.parametrize(
+    ("method", "encoding"), [("mep", "features"), ("belief", "planes"), ("explicable", "features")]
+)
+def test_training_names_its_device(method, encoding, monkeypatch):
+    monkeypatch.setitem(POOL, encoding, 8)
+
+    def work():
+        options = {"population": 2} if method == "mep" else {"board": "twin"}
+        policy = tom.train(method, steps=1, encoding=encoding, device="cpu", **options)
+        return [*policy.network.parameters(), *(job() for job in devices.jobs(1, 0, torch.device("cpu")).values())]
+
+    with torch.device("meta"):
+        strict = work()
+    torch.testing.assert_close(strict, work())

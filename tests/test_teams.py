@@ -214,7 +214,7 @@ def test_impossible_steps_and_games_are_refused_by_name(tmp_path):
         ({"mpa": []}, "did you mean 'map'"),
         ({"ai": {"start": (0, 2), "goals": {"star": (0, 0)}}}, "both a star and a triangle"),
         ({"ai": {"start": (1, 0), "goals": HALL["ai"]["goals"]}}, r"ai: the start \[1, 0\] is in a wall"),
-        ({"ai": {"start": (0, 2), "goals": {"star": (0, 0), "triangle": (0, 1)}}}, "cannot reach its star"),
+        ({"ai": {"start": (0, 2), "goals": {"star": (0, 0), "triangle": (0, 1)}}}, "cut it off from its star"),
         ({"ai": HALL["ai"] | {"map": HALL["map"]}}, "give one 'map'"),
         ({"map": ["." * 101] * 101}, "at most 10,000 cells"),
     ]:
@@ -264,10 +264,11 @@ def test_the_command_evaluates_logs_and_replays(tmp_path):
     )
     written = pd.read_csv(tmp_path / "team.csv")
     assert written[["success", "collision", "mismatch", "time_out"]].sum(axis=1).tolist() == pytest.approx([1] * 4)
-    columns = ["agent", "partner", "episodes", "success", "steps"]
-    pd.testing.assert_frame_equal(table("team", tmp_path)[columns], written[columns])
+    columns = ["agent", "partner", "episodes", "success", "success_low", "steps"]
+    pd.testing.assert_frame_equal(table("team", log := tmp_path / "simulated_log.json")[columns], written[columns])
+    assert "overwrite an input" in run("team", log, "--csv", log, fails=True).stderr
     assert "simulated" in words(tmp_path / "report.html")
-    result = tom.review_log(tmp_path)
+    result = tom.review_log(log)
     assert (
         Image.open(io.BytesIO(result.replay("2"))).n_frames == len(result.log.plays["2"].ai) == len(result.beliefs("2"))
     )
@@ -294,9 +295,9 @@ def test_the_adapters_pass_their_libraries_own_tests(board):
 
 
 def test_an_adapter_shows_the_board_and_pays_for_success():
-    env = tom.ParallelTeamEnv(tom.Game(**HALL))
+    env = tom.ParallelTeamEnv(tom.Game(**HALL), "planes")
     views, _ = env.reset()
-    assert np.argwhere(views["human"][[1, 2, 5]]).tolist() == [[0, 2, 2], [1, 2, 0], [2, 0, 2]]
+    assert np.argwhere(views["human"][:-2].reshape(8, 3, 5)[[1, 2, 5]]).tolist() == [[0, 2, 2], [1, 2, 0], [2, 0, 2]]
     steps = [env.step({"ai": 2, "human": 2})[1:3] for _ in range(2)]
     assert [(reward["ai"], ended["ai"]) for reward, ended in steps] == [(0, False), (1, True)]
 

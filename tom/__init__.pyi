@@ -45,6 +45,8 @@ from .minds.agents import MaxEnt as MaxEnt
 from .minds.agents import Optimal as Optimal
 from .minds.agents import QLearner as QLearner
 from .minds.cloning.clones import Clone as Clone
+from .minds.learned.policies import Policy as Policy
+from .minds.learned.policies import load_policy as load_policy
 from .minds.models import GoalModel as GoalModel
 from .minds.models import PreferenceModel as PreferenceModel
 from .minds.observer import Observer as Observer
@@ -68,3 +70,4 @@ from .results.teams import TeamResult as TeamResult
 from .results.teams import review_log as review_log
 from .teams import best_response as best_response
 from .teams import play_games as play_games
+from .training import train as train

@@ -10,41 +10,29 @@ from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
 from tom.data.games import PLAYERS, Game
-from tom.errors import InputError
+from tom.errors import InputError, unknown
+from tom.minds.learned.sight import ENCODINGS, Sight, Watch
 from tom.minds.teams.boards import Boards, Player
 from tom.minds.teams.people import make_partner
-from tom.simulators.teams import AI, OUTCOMES, PLAYING, SUCCESS
-
-PLANES = (
-    "own walls",
-    "own cell",
-    "own star",
-    "own triangle",
-    "other walls",
-    "other cell",
-    "other star",
-    "other triangle",
-    "time left",
-)
+from tom.simulators.teams import AI, HUMAN, OUTCOMES, PLAYING, SUCCESS
 
 
 class _Table:
     """One episode at a time, of a game drawn from some."""
 
-    def __init__(self, games: Sequence[Game] | Game) -> None:
+    def __init__(self, games: Sequence[Game] | Game, encoding: str, sides: Sequence[int]) -> None:
+        if encoding not in ENCODINGS:
+            raise InputError(unknown("encoding", encoding, ENCODINGS))
         self.boards = Boards([games] if isinstance(games, Game) else games, torch.device("cpu"))
-        geometry = self.boards.arena.geometry
-        self._cell = torch.stack([geometry.row, geometry.column], 1).numpy()
-        shape = (int(geometry.height.max()), int(geometry.width.max()))
-        self._planes = np.zeros((2 * len(self.boards.games), 4, *shape), np.float32)
-        self._planes[:, 0] = 1  # a smaller map is padded with walls
-        marks = torch.column_stack([~geometry.is_floor, torch.zeros_like(geometry.is_floor), self.boards.arena.on_goal])
-        self._planes[geometry.world.numpy(), :, self._cell[:, 0], self._cell[:, 1]] = marks.numpy()
-        self.observations = spaces.Box(0, 1, (len(PLANES), *shape), np.float32)
+        self._encoding, self._sides = encoding, sides
+        self.start(np.random.default_rng(0))
+        low, high = (0, 1) if encoding == "planes" else (-200, 200)
+        self.observations = spaces.Box(low, high, self.views()[0].shape, np.float32)
 
     def start(self, generator: np.random.Generator) -> None:
         self.game = torch.tensor([generator.integers(len(self.boards.games))], device="cpu")
         self.paths, self.outcome = self.boards.rules.starts[None, :, self.game], PLAYING
+        self._watches = [Watch(Sight.of(self.boards), self._encoding, side, self.game) for side in self._sides]
 
     def step(self, moves: Sequence[int]) -> tuple[float, bool, bool, dict[str, Any]]:
         """The reward, whether the game has ended, whether it was cut short, and how it stands."""
@@ -56,23 +44,24 @@ class _Table:
         ai, human = cells = rules.step(self.paths[-1], self.game.new_tensor([[int(move)] for move in moves]))
         self.outcome = int(rules.outcome(ai, human, rules.limit[self.game] - len(self.paths)))
         self.paths = torch.cat([self.paths, cells[None]])
-        # The clock is part of the observation and of the rules, so running out of it is a true end too.
+        # The clock is part of the rules, so running out of it is a true end too.
         return float(self.outcome == SUCCESS), self.outcome != PLAYING, False, {"outcome": OUTCOMES[self.outcome]}
 
-    def view(self, player: int) -> np.ndarray:
-        game, order = int(self.game), [player, 1 - player]
-        planes = self._planes[[2 * game + side for side in order]]
-        rows, columns = self._cell[self.paths[-1, order, 0].numpy()].T
-        planes[[0, 1], 1, rows, columns] = 1
-        time = np.full_like(planes[0, :1], 1 - (len(self.paths) - 1) / self.boards.games[game].steps)
-        return np.concatenate([*planes, time])
+    @torch.inference_mode()
+    def views(self) -> list[np.ndarray]:
+        """Call it once a step."""
+        for watch in self._watches:
+            watch.see(self.paths)
+        return [watch.inputs(self.game * 0)[0].numpy() for watch in self._watches]
 
 
 class TeamEnv(gymnasium.Env):
     """Gymnasium: you are the AI, with a simulated partner. Each episode draws one of the games."""
 
-    def __init__(self, games: Sequence[Game] | Game, partner: Player | str = "follower") -> None:
-        self._table, self._partner = _Table(games), make_partner(partner)
+    def __init__(
+        self, games: Sequence[Game] | Game, partner: Player | str = "follower", encoding: str = "features"
+    ) -> None:
+        self._table, self._partner = _Table(games, encoding, [AI]), make_partner(partner)
         self.observation_space = self._table.observations
         self.action_space = spaces.Discrete(len(self._table.boards.moves))
 
@@ -81,11 +70,12 @@ class TeamEnv(gymnasium.Env):
         self._table.start(self.np_random)
         generator = torch.Generator().manual_seed(int(self.np_random.integers(2**62)))
         self._human = self._partner.join(self._table.boards, self._table.game, generator)
-        return self._table.view(AI), {}
+        return self._table.views()[0], {}
 
+    @torch.inference_mode()
     def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict]:
         result = self._table.step([action, int(self._human(self._table.paths))])
-        return self._table.view(AI), *result
+        return self._table.views()[0], *result
 
 
 class ParallelTeamEnv(ParallelEnv):
@@ -94,8 +84,12 @@ class ParallelTeamEnv(ParallelEnv):
     metadata: ClassVar[dict] = {"name": "tom_team_v1", "render_modes": []}
     render_mode = None
 
-    def __init__(self, games: Sequence[Game] | Game) -> None:
-        self._table, self._generator, self.possible_agents = _Table(games), np.random.default_rng(), list(PLAYERS)
+    def __init__(self, games: Sequence[Game] | Game, encoding: str = "features") -> None:
+        self._table, self._generator, self.possible_agents = (
+            _Table(games, encoding, [AI, HUMAN]),
+            np.random.default_rng(),
+            list(PLAYERS),
+        )
         self.observation_spaces = dict.fromkeys(PLAYERS, self._table.observations)
         self.action_spaces = {name: spaces.Discrete(len(self._table.boards.moves)) for name in PLAYERS}
 
@@ -106,7 +100,7 @@ class ParallelTeamEnv(ParallelEnv):
         return self.action_spaces[agent]
 
     def _views(self) -> dict[str, np.ndarray]:
-        return {name: self._table.view(player) for player, name in enumerate(PLAYERS)}
+        return dict(zip(PLAYERS, self._table.views(), strict=True))
 
     def reset(self, seed: int | None = None, options: dict | None = None) -> tuple[dict, dict]:
         self._generator = self._generator if seed is None else np.random.default_rng(seed)

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 import torch
+from torch.nn.functional import one_hot
 
 from tom.data.games import Game
 from tom.data.logs import Log, Play, load_games
@@ -16,6 +17,7 @@ from tom.inference.likelihood_free.methods import derive_seed
 from tom.inference.progress import progress_bar
 from tom.minds.agents import check_range
 from tom.minds.arena import Device, pick_device
+from tom.minds.learned.policies import load_policy
 from tom.minds.teams.boards import Boards, Player
 from tom.minds.teams.partners import Partner
 from tom.minds.teams.people import make_partner
@@ -27,9 +29,9 @@ from tom.simulators.teams import OUTCOMES, Episodes
 BEST = "best-response"
 AGENTS = ("collaborator", BEST, "shortest-path")
 MAX_EPISODES, MAX_LOGGED = 20_000_000, 20_000
-AT_ONCE = 512
+AT_ONCE = 2048
 
-Players = Mapping[str, Player | str] | Iterable[str] | str
+Players = Mapping[str, Player | str] | Iterable[Player | str] | Player | str
 
 
 def best_response(game: Game, partner: Partner | str, *, device: Device = "auto") -> float:
@@ -51,7 +53,7 @@ def play_games(
     """Have every agent play every game with every simulated partner, who is a stranger each time.
 
     Args:
-        agents: "collaborator", "best-response" or "shortest-path"; or a dict from names of your own to players.
+        agents: "collaborator", "best-response", "shortest-path" or a policy's file; or players by name in a dict.
         partners: names such as "walker" and "follower", or a dict such as `{"mine": Partner(level=1, agent="human")}`.
         episodes: how many times each game is played by each pair.
         population: what the collaborator thinks that partners may be like.
@@ -69,38 +71,55 @@ def play_games(
         warnings.warn("the best response is left out for outsiders and for partners with memory", stacklevel=2)
     device, rows, plays = pick_device(device), [], list[Play]()
     kept = max(1, MAX_LOGGED // (len(games) * len(ais) * len(people)))
-    for game in progress_bar(games, "Games", len(games), progress):
-        boards = Boards([game], device)
-        for (agent, ai), (partner, person) in pairs:
-            player = ai or Planner(Population([check_exact(boards, person)]), EXACT_BINS, haste=1.0)
-            totals = torch.zeros(len(OUTCOMES) + 1, dtype=torch.long, device=device)
-            for first, played in _batches(boards, player, person, episodes, derive_seed(seed, f"{game.id}/{partner}")):
-                totals += torch.cat([played.outcome.bincount(minlength=len(OUTCOMES)), played.steps.sum()[None]])
-                if first == 0 and len(plays) < MAX_LOGGED:
-                    plays += _logged(boards, played, kept, agent, partner, len(plays))
-            rows.append((agent, partner, game.id, *totals.tolist()))
+    # A planner takes one game at a time, and other players any number.
+    planning = any(ai is None or isinstance(ai, Planner) for ai in ais.values())
+    with progress_bar(None, "Games", len(games), progress) as bar:
+        for group in _groups(games, 1 if planning else max(1, AT_ONCE // episodes)):
+            boards = Boards(group, device)
+            for (agent, ai), (partner, person) in pairs:
+                player = ai or Planner(Population([check_exact(boards, person)]), EXACT_BINS, haste=1.0)
+                totals = torch.zeros(len(group), len(OUTCOMES) + 1, dtype=torch.long, device=device)
+                for first, played in _batches(
+                    boards, player, person, episodes, derive_seed(seed, f"{group[0].id}/{partner}")
+                ):
+                    totals.index_add_(
+                        0, played.game, torch.column_stack([one_hot(played.outcome, len(OUTCOMES)), played.steps])
+                    )
+                    most = min(kept * len(group), MAX_LOGGED - len(plays)) * (first == 0)
+                    plays += _logged(boards, played, most, agent, partner, len(plays))
+                rows += [(agent, partner, game.id, *row) for game, row in zip(group, totals.tolist(), strict=True)]
+            bar.update(len(group))
     counts = pd.DataFrame(rows, columns=["agent", "partner", "game", *OUTCOMES, "steps"])
     return TeamResult(counts, Log(games, plays), "game", seed, make_population(population))
 
 
+def _groups(games: list[Game], most: int) -> Iterator[list[Game]]:
+    for _, alike in itertools.groupby(games, lambda game: game.shared):
+        while group := list(itertools.islice(alike, most)):
+            yield group
+
+
 def _named(given: Players) -> Mapping[str, Any]:
-    return (
-        given if isinstance(given, Mapping) else {name: name for name in ([given] if isinstance(given, str) else given)}
-    )
+    if isinstance(given, Mapping):
+        return given
+    players = [given] if isinstance(given, Player | str) else given
+    return {f"{type(p).__name__} {n}" if isinstance(p, Player) else str(p): p for n, p in enumerate(players, 1)}
 
 
 def _agent(given: Player | str, population: Population) -> Player | None:
     """None is the best response, which depends on the partner."""
     if isinstance(given, Player):
         return given
+    if given not in AGENTS and Path(given).expanduser().exists():
+        return load_policy(given)
     if given not in AGENTS:
-        raise InputError(unknown("agent", given, AGENTS))
+        raise InputError(f"{unknown('agent', given, AGENTS)} (or the file of a trained policy)")
     return None if given == BEST else Planner(population) if given == "collaborator" else ShortestPath()
 
 
 def _batches(boards: Boards, ai: Player, human: Player, episodes: int, seed: int) -> Iterator[tuple[int, Episodes]]:
     for first in range(0, episodes, AT_ONCE):
-        game = boards.rules.limit.new_zeros(min(AT_ONCE, episodes - first))
+        game = torch.arange(len(boards.games), device=boards.device).repeat(min(AT_ONCE, episodes - first))
         # Each side has luck of its own, so a partner has the same with every agent, and agents compare closely.
         luck = [torch.Generator(boards.device).manual_seed(derive_seed(seed, f"{first}/{side}")) for side in "ah"]
         with torch.inference_mode():
@@ -109,20 +128,17 @@ def _batches(boards: Boards, ai: Player, human: Player, episodes: int, seed: int
 
 
 def _logged(boards: Boards, played: Episodes, most: int, agent: str, partner: str, before: int) -> Iterator[Play]:
-    paths, steps, outcomes = (
-        a[..., :most].tolist() for a in (played.paths.transpose(0, 1), played.steps, played.outcome)
-    )
-    for n, (length, outcome) in enumerate(zip(steps, outcomes, strict=True)):
-        ai, human = (
-            boards.cells(0, player, [cells[n] for cells in path[: length + 1]]) for player, path in enumerate(paths)
-        )
+    columns = played.paths.permute(2, 1, 0), played.game, played.steps, played.outcome
+    for n, (paths, game, length, outcome) in enumerate(zip(*(c[:most].tolist() for c in columns), strict=True)):
+        ai, human = (boards.cells(game, player, path[: length + 1]) for player, path in enumerate(paths))
+        person = f"simulated {partner} {n // len(boards.games) + 1}"
         yield Play(
             id=before + n + 1,
-            game=boards.games[0].id,
+            game=boards.games[game].id,
             ai=ai,
             human=human,
             agent=agent,
-            participant=f"simulated {partner} {n + 1}",
+            participant=person,
             outcome=OUTCOMES[outcome],
             labels={"partner": partner},
         )

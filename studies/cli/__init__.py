@@ -12,7 +12,7 @@ import click
 from .experiments import benchmark, calibrate, demo, study
 from .infer import goals, prefs
 from .people import clone, data, fit
-from .teams import legible, team
+from .teams import legible, team, train
 
 
 class Commands(click.Group):
@@ -33,7 +33,7 @@ class Commands(click.Group):
 
 @click.group(
     cls=Commands,
-    commands=[demo, goals, prefs, clone, fit, team, legible, data, calibrate, study, benchmark],
+    commands=[demo, goals, prefs, clone, fit, team, train, legible, data, calibrate, study, benchmark],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 100},
 )
 @click.version_option(package_name="tom-engine", prog_name="tom")

@@ -72,13 +72,15 @@ def calibrate(design: Path | None, agent: str, csv: Path | None, out: Path | Non
 
 
 @click.command()
-@click.argument("name", type=choice("robots", "beliefs-data", "explicability"))
+@click.argument("name", type=choice("robots", "beliefs-data", "explicability", "collaboration"))
 @click.option(
     "--data", type=click.Path(exists=True, file_okay=False, path_type=Path), help="The human data, if it needs any."
 )
 @folder_option("Where to write the report, tables and figures.", required=True)
+@click.option("--quick", is_flag=True, help="For collaboration: a small size, too noisy to quote.")
+@cluster_options
 @run_options
-def study(name: str, data: Path | None, out: Path, seed: int, device: str) -> None:
+def study(name: str, data: Path | None, out: Path, quick: bool, seed: int, device: str, **cluster: Any) -> None:
     """Run a named study.
 
     robots: eight robots choose between two charging stations, five times each; BOLFI beside the exact posterior.
@@ -86,12 +88,20 @@ def study(name: str, data: Path | None, out: Path, seed: int, device: str) -> No
     beliefs-data: the beliefs paper's Experiments 4 and 5.1, on the folder that `tom data yu2024` makes.
 
     explicability: its Experiments 2 and 5.2, with simulated observers. With --data, one of them is fitted afresh.
+
+    collaboration: its Tables 2 and 5 and Figure 10, by training every agent. If stopped, it goes on where it was.
     """
-    deliver(lambda: import_module(f"tom.studies.{name.replace('-', '_')}").files(seed, device, data), out)
+    workers, files = pick_workers(**cluster), import_module(f"tom.studies.{name.replace('-', '_')}").files
+    if name == "collaboration" and not data:
+        deliver(lambda: files(seed, device, out / "work", quick, workers), out)
+    elif name != "collaboration" and not (quick or workers):
+        deliver(lambda: files(seed, device, data), out)
+    else:
+        raise click.UsageError("--quick and workers are for collaboration alone, which takes no --data")
 
 
 @click.command()
-@click.argument("name", type=choice("goals", "preferences", "bolfi", "ma2", "learning", "team"))
+@click.argument("name", type=choice("goals", "preferences", "bolfi", "ma2", "learning", "team", "ppo", "devices"))
 @click.option("--quick", is_flag=True, help="A small size, which shows that it runs but is too noisy to quote.")
 @csv_option
 @run_options
@@ -100,6 +110,7 @@ def benchmark(name: str, quick: bool, csv: Path | None, seed: int, device: str) 
 
     goals and preferences: exact inference. bolfi and ma2: against ELFI, on robots and on a time series.
     learning: batched Q-learning against a Python loop. team: the collaborator against the best response.
+    ppo: training against Stable-Baselines3. devices: the batched work on the CPU and on each GPU.
     """
     table = import_module(f"tom.studies.benchmarks.{name}").run(quick, seed, device)
     deliver(dict, None, csv, lambda: table)

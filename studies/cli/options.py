@@ -1,7 +1,7 @@
 """Options and output that several commands share."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -115,16 +115,18 @@ def pick_workers(workers: int | None, scheduler: str | None) -> int | str | None
 
 
 def protect(csv: Path | None, study: "Study | Log | None", *others: str | Path | None) -> None:
-    """Refuse to write the table over an input."""
+    """Note a command's inputs, so that `deliver` writes over none. The table is checked now, before the work."""
     files = getattr(study, "files", None)
-    inputs = [*files, files[0].with_name("ratings.csv")] if files else []
-    others += (getattr(study, "file", None),)
-    if (
-        csv
-        and csv.exists()
-        and any(Path(file).exists() and csv.samefile(file) for file in [*inputs, *filter(None, others)])
-    ):
-        raise click.UsageError(f"--csv {csv} would overwrite an input")
+    inputs = [*files, files[0].with_name("ratings.csv")] if files else [getattr(study, "file", None)]
+    click.get_current_context().meta["inputs"] = [Path(file) for file in (*inputs, *others) if file]
+    _refuse_inputs([csv] if csv else [])
+
+
+def _refuse_inputs(outputs: Iterable[Path]) -> None:
+    inputs = [file for file in click.get_current_context().meta.get("inputs", ()) if file.exists()]
+    for output in outputs:
+        if output.exists() and any(map(output.samefile, inputs)):
+            raise click.UsageError(f"writing {output} would overwrite an input; choose another place")
 
 
 def deliver(
@@ -137,7 +139,10 @@ def deliver(
     from tom.results.tables import write_all, write_csv
 
     wanted = {csv: lambda path: write_csv(table(), path)} if csv and table and str(csv) != "-" else {}
-    write_all(wanted | ({out / name: write for name, write in files().items()} if out else {}))
+    wanted |= {out / name: write for name, write in files().items()} if out else {}
+    # A posterior that went on from the one in its place holds all of that one.
+    _refuse_inputs(path for path in wanted if path.name != "posterior.nc")
+    write_all(wanted)
     if table and str(csv) == "-":
         sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
         write_csv(table(), sys.stdout)

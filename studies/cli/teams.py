@@ -1,5 +1,6 @@
 """Commands that act with an observer in mind."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,12 @@ import tom
 from .options import (
     agent_option,
     choice,
+    cluster_options,
     csv_option,
     deliver,
     folder_option,
     lapse_option,
+    pick_workers,
     protect,
     run_options,
     show,
@@ -55,7 +58,7 @@ def legible(study: "tom.Study", csv: Path | None, out: Path | None, seed: int, *
 @click.command(
     epilog="\b\nExamples:\n  tom team --out results\n"
     "  tom team games.json --agent collaborator --agent best-response --partner follower\n"
-    "  tom team results/log.json --replay 12 --out review"
+    "  tom team results/simulated_log.json --replay 12 --out review"
 )
 @click.argument("file", required=False, metavar="[GAMES|LOG]", type=click.Path(path_type=Path))
 @click.option(
@@ -63,14 +66,14 @@ def legible(study: "tom.Study", csv: Path | None, out: Path | None, seed: int, *
     "agents",
     multiple=True,
     metavar="NAME",
-    help="collaborator, best-response or shortest-path; once for each.  [default: the first and the last]",
+    help="collaborator, shortest-path, best-response or a policy's file; once for each.  [default: the first two]",
 )
 @click.option(
     "--partner",
     "partners",
     multiple=True,
     metavar="NAME",
-    help="walker, follower, decisive-follower, optimal, nearest, hesitant, habitual, fickle, copycat or wary; "
+    help="walker, follower, decisive-follower, waiter, optimal, nearest, hesitant, habitual, fickle, copycat or wary; "
     "once for each.  [default: walker and follower]",
 )
 @click.option("--moves-as", metavar="NAME|PATH", help="The partners' agent model, such as human.  [default: boltzmann]")
@@ -89,7 +92,7 @@ def legible(study: "tom.Study", csv: Path | None, out: Path | None, seed: int, *
 @click.option("--size", type=int, help="Of random boards.  [default: 8; twin: 6]")
 @click.option("--replay", metavar="ID", help="Which play of the log to animate.")
 @csv_option
-@folder_option("Write the tables, log.json, replay.gif and report.html here.")
+@folder_option("Write the tables, the log, replay.gif and report.html here.")
 @run_options
 def team(
     file: Path | None,
@@ -109,10 +112,19 @@ def team(
     from tom.data.logs import read_team_file
     from tom.minds.teams.people import make_partner
 
-    protect(csv, None, file)
     given = {name: value for name, value in options.items() if value not in (None, ())}
     random: dict[str, Any] = {name: given.pop(name) for name in ("n", "board", "size") if name in given}
     found = (read_team_file(file) or tom.load_games(file)) if file else None
+    protect(
+        csv,
+        found if isinstance(found, tom.Log) else None,
+        file,
+        population,
+        population and population / "partners.json",
+        *options["agents"],
+    )
+    if replay and not (out and isinstance(found, tom.Log)):
+        raise click.UsageError("--replay picks a play of a LOG, and needs --out")
     if (file and random) or (isinstance(found, tom.Log) and given):
         raise click.UsageError("a file fixes the games, and a log the players too; leave out the options for those")
     if isinstance(found, tom.Log):
@@ -131,3 +143,62 @@ def team(
     deliver(lambda: result.files(replay), out, csv, result.table)
     if not csv:
         show(result.summary())
+
+
+@click.command(
+    epilog="\b\nExamples:\n  tom train belief --seconds 60 --out belief.policy\n  tom team --agent belief.policy"
+)
+@click.argument("method", type=choice("self-play", "fcp", "mep", "behavior", "belief", "explicable"))
+@click.option(
+    "--out",
+    required=True,
+    type=click.Path(path_type=Path),
+    help="The policy's file. Its learning curve goes beside it.",
+)
+@click.option("--seconds", type=float, help="How long to learn.  [default: 60]")
+@click.option("--steps", type=int, help="In place of seconds, for a repeatable run: decisions by each network.")
+@click.option("--board", type=choice("shared", "twin"), help="[default: shared]")
+@click.option("--agent", metavar="NAME|PATH", help="How the partner moves.  [default: habits fitted to real people]")
+@click.option("--beta", type=float, help="With this or --lapse, the partner is a reference one at those values.")
+@click.option("--lapse", type=float, help="The partner's chance of a random move.")
+@click.option(
+    "--encoding",
+    type=choice("features", "planes"),
+    default="features",
+    help="planes is the paper's, with its settings.",
+)
+@click.option("--population", type=int, help="For fcp and mep.  [default: 8]")
+@click.option(
+    "--bonus", type=float, help="The weight of mep's entropy, or of explicable's belief.  [default: 0.01; 0.1]"
+)
+@click.option("--learning-rate", type=float, help="[default: 0.004; planes: 0.1, or on twin boards 0.01]")
+@cluster_options
+@run_options
+def train(method: str, out: Path, **options: Any) -> None:
+    """Train a team player by PPO.
+
+    behavior and belief learn with a level-0 and a level-1 partner; self-play, fcp and mep with no model of people;
+    explicable alone, before an observer. A run that is stopped goes on when the same command is given again.
+    """
+    from tom.minds.learned.policies import POLICY_FILE
+    from tom.reports.learning import curve_figure
+    from tom.reports.pages import figure_writers
+    from tom.results.tables import csv_writers, write_all
+
+    out = out / POLICY_FILE if out.is_dir() else out
+    (checkpoints := out.with_name(f"{out.name}.checkpoints")).mkdir(parents=True, exist_ok=True)
+    try:
+        workers = pick_workers(options.pop("workers"), options.pop("scheduler"))
+        policy = tom.train(method, checkpoints=checkpoints, workers=workers, **options)
+        curve, name = policy.curve(), f"{out.name}.curve"
+        beside = csv_writers({name: curve}) | figure_writers({name: curve_figure(curve)}, ["svg"])
+        write_all({out: policy.save} | {out.with_name(name): write for name, write in beside.items()})
+        for checkpoint in checkpoints.glob("*.pt"):
+            checkpoint.unlink()
+    finally:
+        with suppress(OSError):  # it stays while it holds anything
+            checkpoints.rmdir()
+    click.echo(
+        f"Saved {out}. In its last rounds of training it succeeded {curve['success'].tail(5).mean():.1%} of the time",
+        err=True,
+    )

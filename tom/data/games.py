@@ -2,16 +2,18 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 from pydantic import Field, field_validator, model_validator
+from scipy import ndimage
 
 from tom.errors import InputError, at
 from tom.inference.files import replacing
-from tom.simulators.moves import FOUR_MOVES
+from tom.simulators.moves import FLOOR, FOUR_MOVES
 
 from .records import Cell, Name, Record, known_keys, read_entries
 from .worlds import World
@@ -71,6 +73,8 @@ class Game(Record):
                 raise ValueError(f"{name}: the start {list(side.start)} {fault}")
             if len({side.start, *side.goals.values()}) < 3:
                 raise ValueError(f"{name}: the start, the star and the triangle must be three different cells")
+            for goal in side.goals.keys() - _within_reach(world, side.start):
+                raise ValueError(f"{name}: walls or its other goal cut it off from its {goal}")
         if self.shared and self.ai.start == self.human.start:
             raise ValueError("both players start on one cell")
         return self
@@ -105,6 +109,16 @@ class Game(Record):
                 rows = self.map if self.shared else side.map
                 worlds.append(World(id=self.id, map=rows, goals=side.goals, moves=self.moves))
         return worlds
+
+
+def _within_reach(world: World, start: tuple[int, int]) -> Iterator[str]:
+    """The goals beside the stretch of floor around the start."""
+    floor = np.frombuffer("".join(world.map).encode(), "S1") == FLOOR.encode()
+    floor[world.goal_states] = False
+    regions = ndimage.label(floor.reshape(len(world.map), -1))[0]
+    for goal, cell in world.goals.items():
+        if any(regions[world.after(cell, move)] == regions[start] for move in FOUR_MOVES):
+            yield goal
 
 
 def read_games(entries: object, path: Path) -> list[Game]:

@@ -78,11 +78,15 @@ class Log:
     def __repr__(self) -> str:
         return f"Log(games={len(self.games)}, plays={len(self.plays)})"
 
+    @property
+    def simulated(self) -> bool:
+        return all((play.participant or "").startswith("simulated") for play in self)
+
     def place(self, play: Play) -> str:
         return f"{self.file}: " * bool(self.file) + f"play {play.id!r}"
 
     def play(self, name: str) -> Play:
-        if name not in self.plays:
+        if (name := str(name)) not in self.plays:
             raise InputError(unknown("play", name, self.plays))
         return self.plays[name]
 
@@ -106,7 +110,7 @@ def read_team_file(path: str | Path) -> Log | list[Game] | None:
         return read_games([document], file) if "ai" in keys else None
     with at(file):
         parts = known_keys(document, ("format", "rules", "games", "plays", "meta"))
-        if (parts.get("format", FORMAT), parts.get("rules", RULES)) != (FORMAT, RULES):
+        if (str(parts.get("format", FORMAT)), str(parts.get("rules", RULES))) != (str(FORMAT), str(RULES)):
             raise InputError(f"this version of tom reads format {FORMAT} with rules {RULES}; upgrade to open others")
     games = read_games(parts.get("games"), file)
     return Log(games, read_entries(Play, parts["plays"], file), file=file) if "plays" in keys else games

@@ -1,13 +1,15 @@
 """Agent models as data. A file is in the safetensors format: any weights, and a JSON description."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import safetensors
 import safetensors.torch
+from torch import Tensor
 
 from tom.errors import InputError, at
 from tom.inference.files import replacing
@@ -28,21 +30,35 @@ def save_agent(agent: Agent, path: str | Path) -> None:
         network = settings.pop("network")
         kind = next(name for name, kind in NETWORKS.items() if kind is type(network))
         description = {"network": kind, "layout": network.layout}
-        weights = {name: value.cpu().contiguous() for name, value in network.state_dict().items()}
+        weights = network.state_dict()
     elif type(agent) in AGENTS.values():
         description = {"agent": next(name for name, kind in AGENTS.items() if kind is type(agent))}
     else:
         raise InputError(f"the {agent.name} agent is your own code, and files hold only data")
-    text = json.dumps({"format": FORMAT, **description, "settings": settings}, default=float)
-    with replacing(Path(path)) as draft:
-        draft.write_bytes(safetensors.torch.save(weights, {"tom": text}))
+    write_tensors(Path(path), weights, description | {"settings": settings})
 
 
 def load_agent(path: str | Path) -> Agent:
     """An agent model from its file, or from the folder that `tom clone` wrote."""
+    with reading_tensors(path, MODEL_FILE, "an agent model") as (weights, description):
+        if "agent" in description:
+            return AGENTS[description["agent"]](**description["settings"])
+        network = NETWORKS[description["network"]](**description["layout"])
+        network.load_state_dict(weights)
+        return Clone(network.requires_grad_(False), **description["settings"])
+
+
+def write_tensors(path: Path, weights: Mapping[str, Tensor], description: Mapping[str, Any]) -> None:
+    text = json.dumps({"format": FORMAT, **description}, default=float)
+    with replacing(path) as draft:
+        draft.write_bytes(safetensors.torch.save({k: v.cpu().contiguous() for k, v in weights.items()}, {"tom": text}))
+
+
+@contextmanager
+def reading_tensors(path: str | Path, usual_name: str, noun: str) -> Iterator[tuple[dict[str, Tensor], Any]]:
+    """The weights and the description. If they are not what the caller expects, that is an `InputError`."""
     path = Path(path).expanduser()
-    path = path / MODEL_FILE if path.is_dir() else path
-    with at(path):
+    with at(path := path / usual_name if path.is_dir() else path):
         if not path.exists():
             raise InputError("there is no such file")
         try:
@@ -51,13 +67,9 @@ def load_agent(path: str | Path) -> Agent:
                 weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
             if description["format"] > FORMAT:
                 raise InputError("it was saved by a later version of tom; upgrade to open it")
-            if "agent" in description:
-                return AGENTS[description["agent"]](**description["settings"])
-            network = NETWORKS[description["network"]](**description["layout"])
-            network.load_state_dict(weights)
-            return Clone(network.requires_grad_(False), **description["settings"])
+            yield weights, description
         except (safetensors.SafetensorError, json.JSONDecodeError, KeyError, TypeError, RuntimeError):
-            raise InputError("this is not an agent model that tom saved, or it is damaged") from None
+            raise InputError(f"this is not {noun} that tom saved, or it is damaged") from None
 
 
 @cache

@@ -54,6 +54,7 @@ def section(result: "TeamResult", replay: bytes) -> Section:
     ]
     limits = ["The partners are simulated. Real people may play differently."] * simulated
     limits += [f"{count(result.abandoned, 'play')} stopped before the end, and are left out."] * bool(result.abandoned)
+    limits += ["The intervals are for other people in these same games."] * (not simulated)
     limits += ["The replay's beliefs are the collaborator's reading of the moves, whichever AI played."]
     watch = "The AI is the square, with hollow goals. Both must end on stars, or both on triangles."
     return Section(

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tom.data.logs import Log, load_log
+from tom.errors import InputError
 from tom.inference.bootstrap import interval, resampled_totals
 from tom.minds.arena import Device, pick_device
 from tom.minds.teams.population import Population, PopulationLike, make_population
@@ -24,28 +25,31 @@ class TeamResult(Saved):
 
     def __init__(self, counts: pd.DataFrame, log: Log, unit: str, seed: int, population: Population) -> None:
         self.log, self.unit, self._seed, self._population = log, unit, seed, population
-        self.abandoned = int(counts["playing"].sum())
-        self._counts = counts.drop(columns="playing")
+        self._counts = counts.rename(columns={"playing": "abandoned"})
         self._counts.insert(3, "episodes", counts[list(OUTCOMES[1:])].sum(axis=1))
+        self.abandoned = int(counts["playing"].sum())
+        if not self._counts["episodes"].any():
+            raise InputError(f"{log.file or 'the log'}: every play stopped before the game's end")
 
     def __repr__(self) -> str:
         return f"TeamResult\n{self.summary().round(3).to_string(index=False)}"
 
     def summary(self) -> pd.DataFrame:
         """`table`, with the interval of the success rate alone."""
-        return self.table().filter(regex="^success|(?<!_low)(?<!_high)$")
+        table = self.table().filter(regex="^success|(?<!_low)(?<!_high)$")
+        return table if self.abandoned else table.drop(columns="abandoned")
 
     @cached_property
     def _table(self) -> pd.DataFrame:
-        rows = []
+        rows, quits = [], self._counts.groupby(["agent", "partner"])["abandoned"].sum()
         for pair, part in self._counts[self._counts["episodes"] > 0].groupby(["agent", "partner"], sort=False):
             sums = part[["episodes", *MEASURES]].to_numpy()
             totals = np.vstack([sums.sum(0), resampled_totals(sums, self._seed)])
             means = totals[:, 1:] / totals[:, :1]
             ends = interval(means[1:]) * (1 if len(sums) > 1 else np.nan)
-            rows.append((*pair, totals[0, 0], *np.vstack([means[0], ends]).T.flatten()))
+            rows.append((*pair, totals[0, 0], *np.vstack([means[0], ends]).T.flatten(), quits[pair]))
         names = [name + end for name in MEASURES for end in ("", "_low", "_high")]
-        return pd.DataFrame(rows, columns=["agent", "partner", "episodes", *names])
+        return pd.DataFrame(rows, columns=["agent", "partner", "episodes", *names, "abandoned"])
 
     def table(self) -> pd.DataFrame:
         """For each agent and partner, the rates of success, collision, mismatch and time-out, and the mean steps,
@@ -86,7 +90,7 @@ class TeamResult(Saved):
         return {
             **csv_writers({"team": self.table(), "counts": self.counts()}),
             **figure_writers({"team": team_figure(self)}),
-            **({} if self.log.file else {"log.json": self.log.save}),
+            **({} if self.log.file else {"simulated_log.json" if self.log.simulated else "log.json": self.log.save}),
             "replay.gif": lambda path: path.write_bytes(replay),
             "report.html": lambda path: path.write_text(page("Team games", [section(self, replay)]), encoding="utf-8"),
         }
@@ -97,12 +101,13 @@ def review_log(
 ) -> TeamResult:
     """Check every play of a log against the rules, and sum them up by `agent` and by the label `partner`."""
     log, rows = log if isinstance(log, Log) else load_log(log), []
+    unit = "game" if log.simulated else "participant"  # simulated people differ only by luck
     for replay in replays(log, pick_device(device)):
         for play, outcome, steps in zip(
             replay.plays, replay.episodes.outcome.tolist(), replay.episodes.steps.tolist(), strict=True
         ):
-            keys = play.agent or "AI", str(play.labels.get("partner", "people")), play.participant or play.id
+            keys = play.agent or "AI", str(play.labels.get("partner", "people")).strip(), getattr(play, unit) or play.id
             rows.append((*keys, *np.eye(len(OUTCOMES), dtype=int)[outcome], steps * (outcome > 0)))
-    table = pd.DataFrame(rows, columns=["agent", "partner", "participant", *OUTCOMES, "steps"])
-    counts = table.groupby(["agent", "partner", "participant"], sort=False, as_index=False).sum()
-    return TeamResult(counts, log, "participant", seed, make_population(population))
+    table = pd.DataFrame(rows, columns=["agent", "partner", unit, *OUTCOMES, "steps"])
+    counts = table.groupby(["agent", "partner", unit], sort=False, as_index=False).sum()
+    return TeamResult(counts, log, unit, seed, make_population(population))

@@ -2,15 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from tom.data.games import PLAYERS, TYPES, Game
+from tom.data.games import Game
 from tom.errors import InputError
 from tom.simulators import MDP
-from tom.simulators.planning import HOPELESS
 from tom.simulators.teams import NO_GOAL, Controller, TeamRules
 
 from ..agents import Agent
@@ -43,12 +44,13 @@ class Boards:
         self.task = Commitment(arena)
         self.distance = -self.task.routes()
         """`[S, types]`: the moves to each of the player's goals, without crossing its other one."""
-        for player, game, goal in (self.distance[self.rules.starts] >= -HOPELESS).nonzero()[:1].tolist():
-            raise InputError(
-                f"game {games[game].id!r}: the {PLAYERS[player]} player cannot reach its {TYPES[goal]} without "
-                "crossing its other goal"
-            )
+        self.derived: dict[type, Any] = {}  # tables that players have worked out from these games
         self._behaviours: dict[int, Behaviour] = {}
+
+    def with_goal_shown(self, goal: Tensor) -> TeamRules:
+        """The rules of playing alone: in each game the human already stands on this type of goal."""
+        placed = self.arena.goals[1::2].gather(1, goal[:, None])[:, 0]
+        return replace(self.rules, starts=torch.stack([self.rules.starts[0], placed]))
 
     def ahead(self, state: Tensor) -> Tensor:
         """`[..., A]`: where each move leads."""

@@ -91,8 +91,7 @@ def _examples(replay: Replay, agent: Agent, history: bool, belief: bool) -> tupl
     odds, rows = minds.prior, []
     for step in range(len(paths) - 1):
         if step and belief:
-            expected = minds.chance(minds.recalled(AI, paths[:step]), *paths[step - 1 : step + 1, AI, :, None])
-            odds = minds.on_ai_step(odds, expected, paths[step, AI, :, None])
+            odds = minds.on_seeing(odds, paths[: step + 1])
         live = ((step < replay.episodes.steps) & (rules.goal[paths[step, HUMAN]] == NO_GOAL)).nonzero()[:, 0]
         seen = paths[0 if history else step : step + 1, :, live]
         ai, human = seen[-1]

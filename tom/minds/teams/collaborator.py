@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -13,7 +14,8 @@ from tom.errors import InputError, at
 from tom.simulators.teams import OUTCOMES, PLAYING
 
 from ..arena import Device, pick_device
-from .boards import Boards
+from ..learned.policies import load_policy
+from .boards import Boards, Player
 from .planner import Plans, best_move
 from .population import Population, PopulationLike, make_population
 from .tracker import Tracker
@@ -24,7 +26,7 @@ OPEN_MIND = 0.1  # the share of the first population that is kept, whatever is l
 @dataclass(frozen=True)
 class Explanation:
     move: str
-    success: dict[str, float]  # the chance after each move
+    success: dict[str, float]  # the chance after each move, if the planner plays on
     follows: float  # the chance that the partner is at level 1, and watching the AI for its goal
     partner_goal: dict[str, float]  # where the partner is heading
     partner_belief: dict[str, float]  # where the partner thinks that the AI is heading, if it is watching
@@ -50,12 +52,22 @@ class Collaborator:
 
     `partners` says what that person may be like: a `Population`, one or more of `Partner`, or the folder of `tom fit`
     or `tom clone`. By default they are leaders and followers of many kinds. `seed` matters only on large boards.
+    With `policy`, a trained one or its file, that makes the moves, and the rest serves only to explain them.
     """
 
-    def __init__(self, game: Game, *, partners: PopulationLike = None, seed: int = 0, device: Device = "auto") -> None:
+    def __init__(
+        self,
+        game: Game,
+        *,
+        policy: Player | str | Path | None = None,
+        partners: PopulationLike = None,
+        seed: int = 0,
+        device: Device = "auto",
+    ) -> None:
         if not isinstance(game, Game):
             raise InputError(f"a collaborator plays one game, such as tom.load_games(path)[0], not {game!r:.40}")
         self.game, self.partners, self._seed = game, make_population(partners), seed
+        self.policy = load_policy(policy) if isinstance(policy, str | Path) else policy
         self._boards, self._strangers = Boards([game], pick_device(device)), self.partners
         self._tracker = Tracker(self._boards, self.partners, self._boards.rules.limit.new_zeros(1))
         self.reset()
@@ -68,9 +80,11 @@ class Collaborator:
         """Begin the same game again with a stranger. The plans are kept."""
         self._cells: list[tuple[tuple[int, int], ...]] = []
         self._paths = self._boards.rules.starts[None][:0]
-        self._choice: tuple[int, Tensor] | None = None
+        self._move: int | None = None
+        self._success: Tensor | None = None
         self._generator = torch.Generator(self._boards.device).manual_seed(self._seed)
         self._tracker.restart(self._strangers)
+        self._trained = self.policy and self.policy.join(self._boards, self._tracker.minds.game, self._generator)
         self.outcome: str | None = None
         """How the game ended: "success", "collision", "mismatch" or "time_out". None until it has."""
 
@@ -88,7 +102,8 @@ class Collaborator:
         self._paths = torch.cat([self._paths, self._paths.new_tensor([states])])
         self._tracker.see(self._paths)
         outcome = int(self._boards.rules.outcome(self._paths[-1, 0], self._paths[-1, 1], self.game.steps - step))
-        self.outcome, self._choice = None if outcome == PLAYING else OUTCOMES[outcome], None
+        self.outcome, self._success = None if outcome == PLAYING else OUTCOMES[outcome], None
+        self._move = int(self._trained(self._paths)) if self._trained and not self.outcome else None
 
     @torch.inference_mode()
     def act(self, own: Sequence[int], human: Sequence[int]) -> str:
@@ -96,22 +111,26 @@ class Collaborator:
         self.observe(own, human)
         if self.outcome:
             return self.game.moves[-1]
-        score, success = self._plans.worth(self._tracker, self._paths, self._generator)
-        self._choice = int(best_move(score, self._tracker)), success[:, 0]
-        return self.game.moves[self._choice[0]]
+        if self._move is None:
+            self._success = self._plans.worth(self._tracker, self._paths, self._generator)
+            self._move = int(best_move(self._success, self._tracker))
+        return self.game.moves[self._move]
 
+    @torch.inference_mode()
     def explain(self) -> Explanation:
         """Why it made its latest move."""
-        if self._choice is None:
+        if self._move is None:
             raise InputError("there is no move to explain; call act first")
+        if self._success is None:
+            self._success = self._plans.worth(self._tracker, self._paths, self._generator)
         tracker, moves = self._tracker, self.game.moves
         found = {name: float(value) for name, value in tracker.beliefs(self._paths[-1, 1]).items()}
         goal, belief = (dict(zip(TYPES, (found[k], 1 - found[k]), strict=True)) for k in ("heading", "believes"))
         success, theirs = (
             dict(zip(moves, v.tolist(), strict=True))
-            for v in (self._choice[1], tracker.weights[0] @ tracker.prospect.moves[0])
+            for v in (self._success[:, 0], tracker.weights[0] @ tracker.prospect.moves[0])
         )
-        return Explanation(moves[self._choice[0]], success, found["follows"], goal, belief, theirs)
+        return Explanation(moves[self._move], success, found["follows"], goal, belief, theirs)
 
     def learned(self) -> Population:
         """What it now knows of this person, to save or to pass as `partners`."""
@@ -121,6 +140,8 @@ class Collaborator:
 
     def next_game(self, game: Game) -> "Collaborator":
         """A collaborator for another game with the same person. Its `reset` forgets them."""
-        other = Collaborator(game, partners=self.learned(), seed=self._seed, device=self._boards.device)
+        other = Collaborator(
+            game, policy=self.policy, partners=self.learned(), seed=self._seed, device=self._boards.device
+        )
         other._strangers = self._strangers
         return other

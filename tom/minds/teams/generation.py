@@ -33,7 +33,7 @@ def random_games(
     if board not in BOARDS:
         raise InputError(unknown("board", board, BOARDS))
     usual, its_walls = BOARDS[board]
-    check_range("the size", size := size or usual, 4, MAX_CELLS**0.5)
+    check_range("the size", size := usual if size is None else size, 4, MAX_CELLS**0.5)
     check_range(
         "the walls", walls := round(its_walls * (size / usual) ** 2) if walls is None else walls, 0, size**2 // 3
     )

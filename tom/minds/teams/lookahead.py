@@ -7,22 +7,24 @@ from tom.simulators.mdp import choose
 from tom.simulators.teams import AI, HUMAN, NO_GOAL, PLAYING, SUCCESS
 
 from .partners import Minds
+from .tables import HASTE
 from .tracker import Tracker
 
 SAMPLES = 96
-HASTE = 0.999
 STAR, TRIANGLE, MATCH = range(3)
 MARGIN = 3  # steps before the end at which an AI that waits gives up waiting
 CAUTION = 12  # steps of detour that a sure collision is worth
 
 
-def look_ahead(tracker: Tracker, paths: Tensor, generator: torch.Generator | None) -> tuple[Tensor, Tensor]:
-    """`[A, N]`: each move's score and chance of success, under the best of six simple ways to go on."""
-    parts = [_episode(tracker, paths, episode, generator) for episode in range(paths.shape[-1])]
-    return torch.stack([part[0] for part in parts], 1), torch.stack([part[1] for part in parts], 1)
+def look_ahead(tracker: Tracker, paths: Tensor, generator: torch.Generator | None) -> Tensor:
+    """`[A, N]`: each move's worth, under the best of six simple ways to go on. In a game that has ended it is 0."""
+    rules, worth = tracker.minds.boards.rules, torch.zeros_like(tracker.prospect.moves[:, 0].T)
+    for episode in (rules.outcome(paths[-1, AI], paths[-1, HUMAN], 1) == PLAYING).nonzero()[:, 0].tolist():
+        worth[:, episode] = _episode(tracker, paths, episode, generator)
+    return worth
 
 
-def _episode(tracker: Tracker, paths: Tensor, episode: int, generator: torch.Generator | None) -> tuple[Tensor, Tensor]:
+def _episode(tracker: Tracker, paths: Tensor, episode: int, generator: torch.Generator | None) -> Tensor:
     """Walkers are `[first move, plan, sample]`. A plan is to head for the star, the triangle, or whichever the partner
     seems to; and to step onto it at once, or to wait for the partner. A sample has the same luck under all."""
     boards, rules = tracker.minds.boards, tracker.minds.boards.rules
@@ -55,8 +57,7 @@ def _episode(tracker: Tracker, paths: Tensor, episode: int, generator: torch.Gen
         won = won + (playing & (outcome == SUCCESS)) * HASTE ** (limit - len(paths) - left)
         if not (playing := playing & (outcome == PLAYING)).any():
             break
-    score, plan = won.mean(2).max(1, keepdim=True)
-    return score[:, 0], (won > 0).double().mean(2).gather(1, plan)[:, 0]
+    return won.mean(2).amax(1)
 
 
 def _careful_move(minds: Minds, ai: Tensor, human: Tensor, chances: Tensor, goal: Tensor, waits: Tensor) -> Tensor:

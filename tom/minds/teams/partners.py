@@ -66,8 +66,7 @@ class Partner(Player):
         def act(paths: Tensor) -> Tensor:
             nonlocal odds
             if len(paths) > 1 and self.level:
-                expected = minds.recalled(AI, paths[:-1])
-                odds = minds.on_ai_step(odds, minds.chance(expected, *paths[-2:, AI, :, None]), paths[-1, AI, :, None])
+                odds = minds.on_seeing(odds, paths)
             elif len(paths) > 1 and self.switch:
                 odds = minds.drawn(minds.drifted(odds), generator)
             here = paths[-1, HUMAN, :, None]
@@ -176,6 +175,11 @@ class Minds:
         """Level 1: its belief, after a step by the AI to which it gave this chance."""
         odds = self.drifted(odds.lerp(self.prior, self.forgetting)) + _evidence(chance) / self.temperature
         return self.on_arrival(odds.clamp(-SURE, SURE), reached)
+
+    def on_seeing(self, odds: Tensor, paths: Tensor) -> Tensor:
+        """`on_ai_step`, for the latest step of `paths`."""
+        before, reached = paths[-2:, AI, :, None]
+        return self.on_ai_step(odds, self.chance(self.recalled(AI, paths[:-1]), before, reached), reached)
 
     def on_arrival(self, odds: Tensor, ai: Tensor) -> Tensor:
         goal = self.boards.rules.goal[ai]

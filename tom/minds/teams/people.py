@@ -13,6 +13,7 @@ PEOPLE: dict[str, Partner | outsiders.Outsider] = {
     "walker": Partner(level=0),
     "follower": Partner(level=1),
     "decisive-follower": Partner(level=1, rule="likeliest"),
+    "waiter": Partner(level=1, patience=1.0),
     "optimal": Partner(level=0, agent="optimal"),
     "nearest": outsiders.Nearest(),
     "hesitant": outsiders.Hesitant(),
@@ -32,8 +33,8 @@ def make_partner(
     if given not in PEOPLE:
         raise InputError(unknown("partner", given, PEOPLE))
     person = PEOPLE[given]
-    return (
-        person
-        if given == "optimal"
-        else replace(person, agent=make_agent(agent or person.agent, beta=beta, lapse=lapse))
-    )
+    if given == "optimal":
+        return person
+    if agent is None or str(agent).lower() == "boltzmann":  # by name, that keeps the person's own noise
+        agent = person.agent
+    return replace(person, agent=make_agent(agent, beta=beta, lapse=lapse))

@@ -15,13 +15,11 @@ from .boards import Boards, Player
 from .lookahead import look_ahead
 from .partners import Minds, Partner
 from .population import Population
-from .tables import Tables, useful_cells
+from .tables import HASTE, Tables, useful_cells
 from .tracker import Tracker
 
 MAX_TABLE_VALUES = 60_000_000
 TABLES, BINS, EXACT_BINS = 16, 11, 25
-HASTE = 0.999
-"""The worth of a success one step later. It settles near-ties in favour of finishing."""
 
 
 def _table_size(boards: Boards, bins: int) -> int:
@@ -45,16 +43,15 @@ class Plans:
             self.tables = Tables(boards, [population.partners[number] for number in chosen], bins, haste)
             self._table = boards.rules.goal.new_tensor(nearest)
 
-    def worth(self, tracker: Tracker, paths: Tensor, generator: torch.Generator | None) -> tuple[Tensor, Tensor]:
-        """`[A, N]`: each move's score, and its chance of success."""
+    def worth(self, tracker: Tracker, paths: Tensor, generator: torch.Generator | None) -> Tensor:
+        """`[A, N]`: each move's chance of success, less a little for the steps still to go."""
         if self.tables is None:
             return look_ahead(tracker, paths, generator)
         ahead = tracker.prospect
         ai, human = ahead.reached[:, None, AI, :, None], ahead.reached[None, :, HUMAN, :, None]
         odds = torch.where(tracker.minds.follows, ahead.after_ai[:, None], ahead.after_human)
         values = self.tables.at(self._table, len(paths), ai, human, odds)
-        worth = (values * (ahead.moves.permute(2, 0, 1) * tracker.weights)).sum((1, 3))
-        return worth, worth
+        return (values * (ahead.moves.permute(2, 0, 1) * tracker.weights)).sum((1, 3))
 
 
 def _representatives(boards: Boards, population: Population, n: int) -> tuple[list[int], list[int]]:
@@ -115,7 +112,7 @@ class Planner(Player):
 
         def act(paths: Tensor) -> Tensor:
             tracker.see(paths)
-            return best_move(plans.worth(tracker, paths, generator)[0], tracker)
+            return best_move(plans.worth(tracker, paths, generator), tracker)
 
         return act
 

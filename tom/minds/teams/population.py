@@ -30,8 +30,8 @@ MAX_PARTNERS = 10_000
 NOISE = {Boltzmann(0.7, 0.35): 0.2, Boltzmann(1.4, 0.18): 0.3, Boltzmann(2.5, 0.08): 0.25, Boltzmann(5.0, 0.03): 0.25}
 HESITATION = {0.0: 0.8, 0.35: 0.2}
 KINDS: list[tuple[dict[str, Any], float]] = [
-    ({"level": 0}, 0.16),
-    ({"level": 0, "hesitation": 0.75}, 0.02),
+    ({"level": 0}, 0.14),
+    ({"level": 0, "hesitation": 0.65}, 0.04),
     ({"level": 0, "near_bias": 1.0}, 0.05),
     ({"level": 0, "switch": 0.15}, 0.07),
     ({"level": 1}, 0.58),
@@ -62,7 +62,7 @@ class Population:
         """Leaders and followers of several kinds, moving as each of these agents does with its share."""
         combinations = list(itertools.product(KINDS, (noise or NOISE).items(), HESITATION.items()))
         partners = (
-            Partner(**{"agent": agent, "hesitation": pause} | kind)
+            Partner(**kind | {"agent": agent, "hesitation": 1 - (1 - pause) * (1 - kind.get("hesitation", 0))})
             for (kind, _), (agent, _), (pause, _) in combinations
         )
         return cls(partners, (kind[1] * agent[1] * pause[1] for kind, agent, pause in combinations))
@@ -136,5 +136,7 @@ def make_population(given: PopulationLike) -> Population:
     if given is None or isinstance(given, Population):
         return given or _default()
     if isinstance(given, str | Path):
+        if not Path(given).expanduser().exists():
+            raise InputError(f"{given}: there is no such file or folder of partners; for one kind, give a tom.Partner")
         return Population.load(given)
     return Population([given] if isinstance(given, Partner) else given)

@@ -16,6 +16,7 @@ from .boards import Boards
 from .partners import Minds, Partner
 
 WIDEST, BEND = 7.0, 2.5  # the grid's largest odds; it is finest within BEND of even
+HASTE = 0.999  # the worth of a success one step later, which settles near-ties in favour of finishing
 
 Backup = Callable[[Tensor], Tensor]
 """From values `[AI's cell, human's cell, odds]` to those of the best move one step earlier."""

@@ -12,7 +12,7 @@ from .partners import TINY, Minds
 from .population import Population
 
 CHANGE = 0.05
-"""The chance, at each step, that the partner starts to act like another sample. No one is quite any one of them."""
+"""The chance, each time it moves, that the partner starts to act like another sample. No one is quite any of them."""
 
 
 @dataclass(frozen=True)
@@ -55,8 +55,7 @@ class Tracker:
             )
             self.log_likelihood = self.log_likelihood + chance.log()
             weights = self.weights * chance
-            # A partner who has arrived stays put, which is no reason to doubt what was learned.
-            change = CHANGE * (minds.boards.rules.goal[now[HUMAN], None] < 0).to(weights)
+            change = CHANGE * (now[HUMAN] != paths[-2, HUMAN]).to(weights)[:, None]
             self.weights = (weights / weights.sum(1, keepdim=True)).lerp(self.prior, change)
         reached, (ai, human) = minds.boards.rules.successors[:, now], now[..., None]
         policy = minds.own_policy(minds.recalled(HUMAN, paths), human)

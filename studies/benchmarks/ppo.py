@@ -1,0 +1,86 @@
+"""Training with the follower: our PPO against Stable-Baselines3's, on the same game and observations."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+import tom
+from tom.minds.learned.sight import Sight, Watch
+from tom.minds.teams.boards import Boards
+from tom.simulators.teams import AI, Controller
+
+TARGET = 0.9  # of the best response
+ENVIRONMENTS = 8
+
+
+@dataclass
+class _Theirs(tom.Player):
+    model: Any
+
+    def join(self, boards: Boards, game: Tensor, generator: torch.Generator | None) -> Controller:
+        watch, everyone = Watch(Sight.of(boards), "features", AI, game), torch.arange(len(game))
+
+        def act(paths: Tensor) -> Tensor:
+            watch.see(paths)
+            return torch.as_tensor(self.model.predict(watch.inputs(everyone).numpy(), deterministic=True)[0])
+
+        return act
+
+
+def run(quick: bool, seed: int, device: str) -> pd.DataFrame:
+    try:
+        from stable_baselines3 import PPO
+        from stable_baselines3.common.vec_env import DummyVecEnv
+    except ImportError:
+        raise tom.InputError("this benchmark needs Stable-Baselines3; install the extra named bench") from None
+
+    games = tom.random_games(20 if quick else 500, seed=seed)
+    best, limit = np.mean([tom.best_response(game, "follower") for game in games]), 2 if quick else 600
+
+    def share(player: tom.Player) -> float:
+        result = tom.play_games(games, {"ai": player}, "follower", episodes=8, seed=seed, device="cpu", progress=False)
+        return result.table()["success"].item() / best
+
+    # Our learning rate falls to 0 over a run, so each length is a run of its own. Its time includes making its games.
+    for steps in (10_000 * 1.5**n for n in range(2 if quick else 20)):
+        start = time.perf_counter()
+        policy = tom.train("belief", beta=1.5, lapse=0.2, steps=int(steps), seed=seed, device=device, progress=False)
+        seconds, last = time.perf_counter() - start, policy.curve().iloc[-1]
+        if (reached := share(policy)) >= TARGET:
+            break
+    rows = [("tom", reached, seconds, last["steps"], last["steps"] / last["seconds"], np.nan)]
+
+    pool, inside = tom.random_games(2048, seed=seed + 1), [0.0]
+
+    class Timed(DummyVecEnv):
+        def step_wait(self) -> Any:
+            start, result = time.perf_counter(), super().step_wait()
+            inside[0] += time.perf_counter() - start
+            return result
+
+    model, seconds = (
+        PPO(
+            "MlpPolicy",
+            Timed([lambda: tom.TeamEnv(pool)] * ENVIRONMENTS),
+            n_steps=2048 // ENVIRONMENTS,
+            seed=seed,
+            device="cpu",
+        ),
+        0.0,
+    )
+    while seconds < limit:
+        start = time.perf_counter()
+        model.learn(2048 if quick else 4096, reset_num_timesteps=False)
+        seconds += time.perf_counter() - start
+        if (reached := share(_Theirs(model))) >= TARGET:
+            break
+    rows.append(("Stable-Baselines3", reached, seconds, model.num_timesteps, model.num_timesteps / seconds, inside[0]))
+    table = pd.DataFrame(
+        rows, columns=["tool", "share_of_best", "seconds", "steps", "steps_a_second", "seconds_in_adapter"]
+    )
+    return table.assign(times_tom=table["seconds"] / table["seconds"][0])

@@ -1,0 +1,81 @@
+"""Networks at play. The N episodes are shared out in order, an equal block to each member."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from tom.simulators.mdp import choose
+from tom.simulators.ppo import Experience, Settings, advantages
+
+from .networks import ActorCritic
+from .sight import Watch
+
+
+@dataclass(frozen=True)
+class Decisions:
+    """One step's, `[M, k, ...]`."""
+
+    rows: Tensor  # their episodes
+    real: Tensor
+    inputs: Tensor
+    moves: Tensor
+    log_chances: Tensor
+
+
+class Actor:
+    """A controller that remembers its decisions. With no generator it takes the likeliest move."""
+
+    def __init__(self, network: ActorCritic, watch: Watch, generator: torch.Generator | None) -> None:
+        self.network, self.watch, self.generator = network, watch, generator
+        self.decisions: list[Decisions] = []
+
+    @torch.no_grad()
+    def __call__(self, paths: Tensor) -> Tensor:
+        deciding = self.watch.see(paths).view(self.network.members, -1)
+        moves = torch.zeros_like(paths[0, 0])
+        if not (most := int(deciding.sum(1).max())):
+            return moves
+        # Most episodes end long before the last does, so only those that still need a move are worked on.
+        real, rows = (part[:, :most] for part in deciding.byte().sort(dim=1, descending=True, stable=True))
+        rows = rows + deciding.shape[1] * torch.arange(len(rows), device=rows.device)[:, None]
+        inputs = self.watch.inputs(rows)
+        log_chances = self.network.scores(inputs).log_softmax(-1)
+        chosen = choose(log_chances.exp().movedim(-1, 0), self.generator) if self.generator else log_chances.argmax(-1)
+        self.decisions.append(
+            Decisions(rows, real.bool(), inputs, chosen, log_chances.gather(-1, chosen[..., None])[..., 0])
+        )
+        return moves.index_put_((rows,), chosen)
+
+    @torch.no_grad()
+    def population_surprise(self) -> Tensor:
+        """`[T, N]`: minus the log chance of each move under the mean of all the members' policies."""
+        surprises = []
+        for step in self.decisions:
+            everyone = self.network.scores(step.inputs.flatten(0, 1).expand(self.network.members, -1, -1)).softmax(-1)
+            surprises.append(-everyone.mean(0).gather(1, step.moves.view(-1, 1)).log().view_as(step.moves))
+        return self._by_episode(surprises)
+
+    def _by_episode(self, values: list[Tensor]) -> Tensor:
+        table = values[0].new_zeros(len(values), len(self.watch.limit))
+        for row, step, value in zip(table, self.decisions, values, strict=True):
+            row[step.rows] = value * step.real
+        return table
+
+    @torch.no_grad()
+    def experience(self, won: Tensor, steps: Tensor, bonus: Tensor | float, settings: Settings) -> Experience:
+        """`won [N]` is paid at an episode's last decision, less the discount for the `steps` that it went on."""
+        values = self._by_episode([self.network.values(step.inputs) for step in self.decisions])
+        decided = self._by_episode([torch.ones_like(step.log_chances) for step in self.decisions])
+        made = decided.sum(0).long()
+        rewards = (bonus * decided).scatter_add_(
+            0, made[None] - 1, (won * settings.discount ** (steps - made))[None].float()
+        )
+        gains = advantages(rewards, values, settings)
+        parts = zip(self.decisions, gains, gains + values, strict=True)
+        return Experience.joined(
+            [
+                Experience(d.inputs, d.moves, d.log_chances, gain[d.rows], paid[d.rows], d.real)
+                for d, gain, paid in parts
+            ]
+        )

@@ -1,0 +1,121 @@
+"""How each agent is trained."""
+
+import hashlib
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import torch
+
+from tom.inference.workers import Workers, executor_for
+from tom.simulators.ppo import Settings
+
+from ..agents import Agent, Habits
+from ..storage import mention_agent
+from ..teams.boards import Boards
+from ..teams.generation import BOARDS, random_games
+from ..teams.partners import Partner
+from .networks import ActorCritic, FeatureNetwork, PlaneNetwork
+from .policies import Policy
+from .rounds import Rounds
+from .runs import Budget, Outcome, Round, run
+
+METHODS = ("self-play", "fcp", "mep", "behavior", "belief", "explicable")
+
+HUMAN_HABITS = Habits(beta=1.48, wall=-9.5, repeat=1.98, reverse=-1.13, stay=-9.5, lapse=0.001)
+"""As `tom clone` fits it to the walks gathered by Kasumba, Yu, Ho, Keren and Yeoh. Those had no way to stay."""
+
+PAPER = Settings(episodes=256, batch=256, epochs=10, annealed=False, discount=0.99, trace=0.95, entropy=0.01)
+PAPER_NETWORKS = {"shared": (512, 0.1), "twin": (256, 0.01)}  # the width, and the learning rate
+POOL = {"features": 2048, "planes": 16_384}  # games to train on; planes can tell them apart, and learn them by heart
+POPULATION_SHARE = 0.7  # of the time
+
+
+@dataclass(frozen=True)
+class Recipe:
+    method: str
+    board: str
+    encoding: str
+    agent: Agent  # how the partner moves, or how the observer thinks that the AI does
+    budget: Budget
+    population: int
+    bonus: float  # the weight of the population's entropy, or of the observer's log belief
+    learning_rate: float | None
+    seed: int
+    device: torch.device
+    checkpoints: Path | None
+    progress: bool | None
+
+    @property
+    def settings(self) -> Settings:
+        usual = replace(PAPER, learning_rate=PAPER_NETWORKS[self.board][1]) if self.encoding == "planes" else Settings()
+        return replace(usual, learning_rate=self.learning_rate or usual.learning_rate)
+
+    def rounds(self) -> Rounds:
+        # Seeds from 2**40 up are out of the command line's reach, so nobody tests on these games by accident.
+        games = random_games(POOL[self.encoding], self.board, seed=2**40 + self.seed, device=self.device)
+        return Rounds(Boards(games, self.device), self.encoding, self.settings)
+
+    def train(self, workers: Workers = None) -> Policy:
+        rounds, budget, history = self.rounds(), self.budget, []
+        if self.method in ("fcp", "mep"):
+            parts = self._population(rounds, workers)
+            partners = type(parts[0].network).joined([n for part in parts for n in (*part.snapshots, part.network)])
+            play, history = rounds.with_population(partners, self.method == "mep"), parts[0].history
+            budget = budget.part(1 - POPULATION_SHARE)
+        elif self.method == "self-play":
+            play = rounds.with_itself()
+        elif self.method == "explicable":
+            play = rounds.watched_by(Partner(1, self.agent), self.bonus)
+        else:
+            play = rounds.with_partner(Partner(int(self.method == "belief"), self.agent))
+        outcome = self.stage(self.method, 1, play, budget)
+        return Policy(outcome.network.cpu(), self.method, self.board, self.encoding, history + outcome.history)
+
+    def _population(self, rounds: Rounds, workers: Workers) -> list[Outcome]:
+        if workers is None:
+            return [self.members(None, rounds)]
+        with executor_for(workers) as executor:
+            # Local workers take turns at the members, and so share out the time.
+            turns = math.ceil(self.population / workers) if isinstance(workers, int) else 1
+            share = replace(self, budget=self.budget.part(1 / turns), progress=False)
+            return [
+                job.result() for job in [executor.submit(share.members, number) for number in range(self.population)]
+            ]
+
+    def members(self, number: int | None, rounds: Rounds | None = None) -> Outcome:
+        """The whole population as one batch, or one member of it."""
+        play, budget = (
+            (rounds or self.rounds()).with_itself(self.bonus * (self.method == "mep")),
+            self.budget.part(POPULATION_SHARE),
+        )
+        return self.stage(
+            "population" if number is None else f"member {number}",
+            self.population if number is None else 1,
+            play,
+            budget,
+        )
+
+    def stage(self, name: str, members: int, play: Round, budget: Budget) -> Outcome:
+        about: tuple = (name, members, self.method, self.board, self.encoding, self.seed)
+        generator = torch.Generator(self.device).manual_seed(int(_digest(about), 16))
+        about += (mention_agent(self.agent), budget, self.population, self.bonus, self.settings, self.device.type)
+        checkpoint = self.checkpoints and self.checkpoints / f"{_digest(about)}.pt"
+        network = self._network(members).to(self.device).start(generator)
+        return run(
+            network, play, self.settings, budget, generator, stage=name, checkpoint=checkpoint, progress=self.progress
+        )
+
+    def _network(self, members: int) -> ActorCritic:
+        if self.encoding == "features":
+            return FeatureNetwork(members)
+        return PlaneNetwork(
+            members,
+            8 * BOARDS[self.board][0] ** 2 + 2,
+            5 if self.board == "shared" else 4,
+            PAPER_NETWORKS[self.board][0],
+        )
+
+
+def _digest(parts: tuple) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
