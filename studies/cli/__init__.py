@@ -12,7 +12,8 @@ import click
 from .experiments import benchmark, calibrate, demo, study
 from .infer import goals, prefs
 from .people import clone, data, fit
-from .teams import legible, team, train
+from .teams import legible, team
+from .training import train
 
 
 class Commands(click.Group):

@@ -31,7 +31,8 @@ KINDS = {"choice": "forced choices", "likert": "Likert ratings", "slider": "slid
 
 def section(result: "FitResult") -> Section:
     panel, table, drawn = result.folds.panel, result.comparison().set_index("model"), figures(result)
-    people = "" if result.ratings.kind == "mean" else f" from {count(len(panel.people), 'participant')}"
+    noun = "simulated participant" if panel.people.str.startswith("simulated").all() else "participant"
+    people = "" if result.ratings.kind == "mean" else f" from {count(len(panel.people), noun)}"
     units = count(len(result.folds.units), "agent" if _chained(result) else "trial")
     captions = {
         "comparison": (
@@ -65,7 +66,9 @@ def section(result: "FitResult") -> Section:
         tables={
             "On stimuli left out": table[
                 ["r", "r_low", "r_high", "r2", "rmse", "agreement", "cross_entropy", "wins", "weight"]
-            ].reset_index(),
+            ]
+            .dropna(axis=1, how="all")
+            .reset_index(),
             f"With {'participants' if panel.individual else 'moments'} left out (LOO), and the sampler": table.drop(
                 "selected"
             )
@@ -76,7 +79,7 @@ def section(result: "FitResult") -> Section:
         settings={
             "Ratings": " ".join(result.ratings.notes),
             "Left out": f"Whole {'agents' if _chained(result) else 'trials'}, in {result.folds.n} folds.",
-            "Behavioural agent": f"{describe_agent(result.agent)}. {getattr(result.agent, 'credit', '')}",
+            "Behavioural agent": describe_agent(result.agent),
             **{name: MODELS[name] for name in table.index},
         },
     )
@@ -131,7 +134,7 @@ def _limits(result: "FitResult", table: pd.DataFrame) -> Iterator[str]:
     if (vague := parameters[(parameters["model"] == result.best) & (parameters["sd_over_prior"] > 0.7)]).size:
         yield f"The ratings say little about {listing(vague['parameter'])}: those estimates are mostly the prior."
     if len(result.folds.units) < 10:
-        yield f"With only {len(result.folds.units)} to resample, the intervals over stimuli are too narrow."
+        yield f"The intervals resample only {len(result.folds.units)} sets of stimuli, and so are too narrow."
     if not result.folds.by_agent:
         yield "There are too few agents to leave out whole, so single trials were left out, and those are related."
     if table.loc[result.best, "loo_unreliable"]:

@@ -96,4 +96,4 @@ def listing(names: Iterable[str], most: int = 6) -> str:
 def describe_agent(agent: Agent, leave_out: Sequence[str] = ()) -> str:
     settings = {k: v for k, v in agent.settings().items() if k not in leave_out and isinstance(v, int | float)}
     shown = [f"{name} {value:,.10g}" for name, value in settings.items() if (name, value) != ("discount", 1)]
-    return ", ".join([agent.name, *shown])
+    return ". ".join(filter(None, [", ".join([agent.name, *shown]), getattr(agent, "credit", "")]))

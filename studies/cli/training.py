@@ -1,0 +1,70 @@
+"""The command that trains team players."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import click
+
+import tom
+
+from .options import choice, cluster_options, pick_workers, run_options
+
+
+@click.command(
+    epilog="\b\nExamples:\n  tom train belief --seconds 60 --out belief.policy\n  tom team --agent belief.policy"
+)
+@click.argument("method", type=choice("self-play", "fcp", "mep", "behavior", "belief", "explicable"))
+@click.option(
+    "--out",
+    required=True,
+    type=click.Path(path_type=Path),
+    help="The policy's file. Its learning curve goes beside it.",
+)
+@click.option("--seconds", type=float, help="How long to learn.  [default: 60]")
+@click.option("--steps", type=int, help="In place of seconds, for a repeatable run: decisions by each network.")
+@click.option("--board", type=choice("shared", "twin"), help="[default: shared]")
+@click.option("--agent", metavar="NAME|PATH", help="How the partner moves.  [default: habits fitted to real people]")
+@click.option("--beta", type=float, help="With this or --lapse, the partner is a reference one at those values.")
+@click.option("--lapse", type=float, help="The partner's chance of a random move.")
+@click.option(
+    "--encoding",
+    type=choice("features", "planes"),
+    default="features",
+    help="planes is the paper's, with its settings.",
+)
+@click.option("--population", type=int, help="For fcp and mep.  [default: 8]")
+@click.option(
+    "--bonus", type=float, help="The weight of mep's entropy, or of explicable's belief.  [default: 0.01; 0.1]"
+)
+@click.option("--learning-rate", type=float, help="[default: 0.004; planes: 0.1, or on twin boards 0.01]")
+@cluster_options
+@run_options
+def train(method: str, out: Path, **options: Any) -> None:
+    """Train a team player by PPO.
+
+    behavior and belief learn with a level-0 and a level-1 partner; self-play, fcp and mep with no model of people;
+    explicable alone, before an observer. A run that is stopped goes on when the same command is given again.
+    """
+    from tom.minds.learned.policies import POLICY_FILE
+    from tom.reports.learning import curve_figure
+    from tom.reports.pages import figure_writers
+    from tom.results.tables import csv_writers, write_all
+
+    out = out / POLICY_FILE if out.is_dir() else out
+    (checkpoints := out.with_name(f"{out.name}.checkpoints")).mkdir(parents=True, exist_ok=True)
+    try:
+        workers = pick_workers(options.pop("workers"), options.pop("scheduler"))
+        policy = tom.train(method, checkpoints=checkpoints, workers=workers, **options)
+        curve, name = policy.curve(), f"{out.name}.curve"
+        beside = csv_writers({name: curve}) | figure_writers({name: curve_figure(curve)}, ["svg"])
+        write_all({out: policy.save} | {out.with_name(name): write for name, write in beside.items()})
+        for checkpoint in checkpoints.glob("*.pt"):
+            checkpoint.unlink()
+    finally:
+        with suppress(OSError):  # it stays while it holds anything
+            checkpoints.rmdir()
+    click.echo(
+        f"Saved {out}. In its last rounds of training it succeeded {curve['success'].tail(5).mean():.1%} of the time",
+        err=True,
+    )
