@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Executor, as_completed
 from dataclasses import dataclass
 from functools import lru_cache
+from importlib.metadata import version
 from pathlib import Path
 
 import pandas as pd
@@ -36,7 +37,7 @@ class Size:
     populations: tuple[int, ...]
 
 
-FULL, QUICK = Size(1_000_000, 3, 10_000, 1_000, (2, 4, 8, 16)), Size(100_000, 2, 500, 50, (2, 8))
+FULL, QUICK = Size(1_000_000, 3, 10_000, 1_000, (1, 2, 4, 8)), Size(100_000, 2, 500, 50, (2, 8))
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Jobs:
         return path
 
     def _partners(self, board: str, run: int) -> dict[str, tom.Player]:
-        return {"self-play": tom.load_policy(self.policy(board, run, "self-play", None)).as_human(), **PEOPLE}
+        return {"self-play": tom.load_policy(self.policy(board, run, "self-play", None)), **PEOPLE}
 
     def _kept(self, name: str, work: Callable[[], pd.DataFrame]) -> pd.DataFrame:
         if not (path := self.folder / f"{name}.csv.gz").exists():
@@ -105,7 +106,9 @@ def files(
     seed: int, device: str, folder: Path, quick: bool = False, workers: Workers = None, size: Size | None = None
 ) -> dict[str, Writer]:
     size = size or (QUICK if quick else FULL)
-    jobs = Jobs(size, seed, device, folder / f"seed {seed}, {size.steps} steps, {size.games} games")
+    jobs = Jobs(
+        size, seed, device, folder / f"tom {version('tom-engine')}, seed {seed}, {size.steps} steps, {size.games} games"
+    )
     trainings = [
         (board, run, method, population)
         for board, run, method in itertools.product(BOARDS, range(size.seeds), AGENTS[:5])

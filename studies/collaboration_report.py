@@ -54,19 +54,21 @@ def _estimates(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     return table.reset_index()
 
 
-def _verdicts(results: pd.DataFrame) -> Iterator[tuple]:
+def _leads(results: pd.DataFrame) -> Iterator[tuple]:
     for board, rows in results.groupby("board"):
         by_agent = rows.set_index(["partner", "agent", "run", "game"])["success"].sort_index()
         for claim, partner, pairs in CLAIMS:
             pairs = [pair for pair in pairs if set(pair) <= set(PAPER[str(board)][0])]
-            if leads := [_estimate(by_agent[partner, first] - by_agent[partner, second]) for first, second in pairs]:
-                holds, fails = all(lead.iloc[1] > 0 for lead in leads), any(lead.iloc[2] < 0 for lead in leads)
-                yield (
-                    str(board),
-                    claim,
-                    "holds" if holds else "fails" if fails else "unclear",
-                    *min(leads, key=lambda lead: lead.iloc[0]),
-                )
+            for first, second in pairs:
+                yield board, claim, first, second, *_estimate(by_agent[partner, first] - by_agent[partner, second])
+
+
+def _verdict(leads: pd.DataFrame) -> str:
+    """On one claim and board: every lead must be clearly above 0, and one that is clearly below refutes it."""
+    word = "holds" if (leads["low"] > 0).all() else "fails" if (leads["high"] < 0).any() else "is unclear"
+    least = leads.loc[leads["high" if word == "fails" else "low"].idxmin()]
+    lead = f"{least['lead']:+.3f}, from {least['low']:+.3f} to {least['high']:+.3f}"
+    return f"it {word} on {least['board']} boards ({least['agent']} less {least['rival']}: {lead})"
 
 
 def report_files(results: pd.DataFrame, population: int, steps: int) -> dict[str, Writer]:
@@ -81,7 +83,7 @@ def report_files(results: pd.DataFrame, population: int, steps: int) -> dict[str
         (results["board"] == "shared") & results["agent"].isin(["fcp", "mep"]) & results["partner"].isin(PARTNERS[1:3])
     ]
     sweep = _estimates(with_people, ["agent", "population"])
-    claims = pd.DataFrame(_verdicts(usual), columns=["board", "claim", "verdict", "least_lead", "low", "high"])
+    claims = pd.DataFrame(_leads(usual), columns=["board", "claim", "agent", "rival", "lead", "low", "high"])
     figures = {"tables": _tables_figure(table), "populations": _sweep_figure(sweep)}
 
     def beside(board: str) -> pd.DataFrame:
@@ -103,16 +105,15 @@ def report_files(results: pd.DataFrame, population: int, steps: int) -> dict[str
         f"{trained['game'].nunique():,} unseen games with simulated partners. The planner and the best response play "
         f"{planned['game'].nunique():,} of them.",
         [
-            f"{claim}: "
-            + "; ".join(f"{r.verdict} on {r.board} boards (by {r.least_lead:+.3f} at least)" for r in rows.itertuples())
-            + "."
+            f"{claim}: {'; '.join(_verdict(leads) for _, leads in rows.groupby('board'))}."
             for claim, rows in claims.groupby("claim", sort=False)
         ],
         [
             "The paper's model of people in the two-player game is not public, so only the pattern can be compared, "
             "and not the figures. Ours has habits fitted to people who walked alone (Kasumba, Yu, Ho, Keren and "
             "Yeoh, CC BY 4.0).",
-            "These agents observe features and beliefs, where the paper's saw only the board.",
+            "All five agents observe features that include a reference follower's belief about them, where the "
+            "paper's saw only the board. That may narrow the lead of Belief-AI.",
             "The best response is exact for the walker and the follower. For the two partners with habits it is the "
             "planner, told which it has, and may fall short of the true best.",
             "No people played. The paper's results with its participants cannot be checked here.",

@@ -68,7 +68,7 @@ def test_ppo_learns_to_come_near_the_best_response(belief, unseen):
 )
 def test_every_method_learns(method, board):
     policy = tom.train(method, board=board, steps=100_000, population=2 if method in ("fcp", "mep") else None)
-    partner = policy.as_human() if method == "self-play" else tom.Partner(0, "optimal")
+    partner = policy if method == "self-play" else tom.Partner(0, "optimal")
     assert success(tom.random_games(50, board, seed=5), policy, partner) > 0.6  # ignoring the partner earns under 0.5
 
 

@@ -24,7 +24,7 @@ from tom.minds.teams.people import make_partner
 from tom.minds.teams.planner import EXACT_BINS, Planner, ShortestPath, best_chance, check_exact, has_best_response
 from tom.minds.teams.population import Population, PopulationLike, make_population
 from tom.results.teams import TeamResult
-from tom.simulators.teams import OUTCOMES, Episodes
+from tom.simulators.teams import AI, OUTCOMES, Episodes
 
 BEST = "best-response"
 AGENTS = ("collaborator", BEST, "shortest-path")
@@ -109,7 +109,7 @@ def _named(given: Players) -> Mapping[str, Any]:
 def _agent(given: Player | str, population: Population) -> Player | None:
     """None is the best response, which depends on the partner."""
     if isinstance(given, Player):
-        return given
+        return given.seated(AI)
     if given not in AGENTS and Path(given).expanduser().exists():
         return load_policy(given)
     if given not in AGENTS:

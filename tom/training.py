@@ -69,7 +69,7 @@ def train(
     for name, value, low, high in (
         ("seconds", seconds, 0.01, 1e7),
         ("steps", steps, 1, 1e13),
-        ("the population", population, 1, 256),
+        ("the population", population, 1, 32),
         ("the bonus", bonus, 0, 100),
         ("the learning rate", learning_rate, 1e-9, 10),
     ):

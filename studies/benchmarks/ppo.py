@@ -69,7 +69,7 @@ def run(quick: bool, seed: int, device: str) -> pd.DataFrame:
             Timed([lambda: tom.TeamEnv(pool)] * ENVIRONMENTS),
             n_steps=2048 // ENVIRONMENTS,
             seed=seed,
-            device="cpu",
+            device=device,
         ),
         0.0,
     )
@@ -83,4 +83,6 @@ def run(quick: bool, seed: int, device: str) -> pd.DataFrame:
     table = pd.DataFrame(
         rows, columns=["tool", "share_of_best", "seconds", "steps", "steps_a_second", "seconds_in_adapter"]
     )
-    return table.assign(times_tom=table["seconds"] / table["seconds"][0])
+    alone = table["seconds"] - table["seconds_in_adapter"].fillna(0)
+    ratios = {"times_tom": table["seconds"] / table["seconds"][0], "without_adapter": alone / table["seconds"][0]}
+    return table.assign(reached=table["share_of_best"] >= TARGET, **ratios)

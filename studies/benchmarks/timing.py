@@ -15,8 +15,8 @@ def timed(work: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
     for _ in range(repeats + (repeats > 1)):
         began = time.perf_counter()
         result = work()
-        if torch.cuda.is_available():
-            torch.cuda.synchronize()
+        for gpu in range(torch.cuda.device_count()):
+            torch.cuda.synchronize(gpu)
         seconds.append(time.perf_counter() - began)
     return statistics.median(seconds[-repeats:]), result
 

@@ -8,7 +8,7 @@ import click
 
 import tom
 
-from .options import choice, cluster_options, pick_workers, run_options
+from .options import choice, cluster_options, pick_workers, protect, run_options
 
 
 @click.command(
@@ -43,15 +43,17 @@ from .options import choice, cluster_options, pick_workers, run_options
 def train(method: str, out: Path, **options: Any) -> None:
     """Train a team player by PPO.
 
-    behavior and belief learn with a level-0 and a level-1 partner; self-play, fcp and mep with no model of people;
+    behavior and belief learn with a level-0 and a level-1 partner; self-play, fcp and mep with their own kind;
     explicable alone, before an observer. A run that is stopped goes on when the same command is given again.
     """
     from tom.minds.learned.policies import POLICY_FILE
+    from tom.minds.storage import MODEL_FILE
     from tom.reports.learning import curve_figure
     from tom.reports.pages import figure_writers
     from tom.results.tables import csv_writers, write_all
 
     out = out / POLICY_FILE if out.is_dir() else out
+    protect(out, None, agent := options["agent"], agent and Path(agent, MODEL_FILE))
     (checkpoints := out.with_name(f"{out.name}.checkpoints")).mkdir(parents=True, exist_ok=True)
     try:
         workers = pick_workers(options.pop("workers"), options.pop("scheduler"))

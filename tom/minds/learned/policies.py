@@ -15,7 +15,7 @@ from tom.data.logs import RULES
 from tom.data.worlds import World
 from tom.errors import InputError, unknown
 from tom.simulators.moves import FOUR_MOVES
-from tom.simulators.teams import AI, HUMAN, Controller
+from tom.simulators.teams import AI, Controller
 
 from ..storage import reading_tensors, write_tensors
 from ..teams.boards import Boards, Player
@@ -51,9 +51,8 @@ class Policy(Player):
         network = self.network if boards.device.type == "cpu" else copy.deepcopy(self.network).to(boards.device)
         return Actor(network, Watch(sight, self.encoding, self.side, game), None)
 
-    def as_human(self) -> "Policy":
-        """The same policy on the other side: the partner of the beliefs paper's self-play."""
-        return dataclasses.replace(self, side=HUMAN)
+    def seated(self, side: int) -> "Policy":
+        return dataclasses.replace(self, side=side)
 
     def curve(self) -> "pd.DataFrame":
         """After each round of training: its `stage`, the `seconds` and `steps` so far, and its rate of `success`."""

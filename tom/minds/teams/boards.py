@@ -3,16 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from tom.data.games import Game
+from tom.data.games import PLAYERS, Game
 from tom.errors import InputError
 from tom.simulators import MDP
-from tom.simulators.teams import NO_GOAL, Controller, TeamRules
+from tom.simulators.teams import AI, HUMAN, NO_GOAL, Controller, TeamRules
 
 from ..agents import Agent
 from ..arena import Arena, Situation
@@ -75,6 +75,14 @@ class Boards:
 
 class Player(ABC):
     """One side of the team, in many episodes at once."""
+
+    sides: ClassVar[tuple[int, ...]] = (AI, HUMAN)
+
+    def seated(self, side: int) -> "Player":
+        """As it must be to play the AI's side, 0, or the human's, 1."""
+        if side not in self.sides:
+            raise InputError(f"a {type(self).__name__} cannot play the {PLAYERS[side]} side")
+        return self
 
     @abstractmethod
     def join(self, boards: Boards, game: Tensor, generator: torch.Generator | None) -> Controller:

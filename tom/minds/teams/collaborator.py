@@ -11,7 +11,7 @@ from torch import Tensor
 from tom.data.games import PLAYERS, TYPES, Game
 from tom.data.records import read_cell
 from tom.errors import InputError, at
-from tom.simulators.teams import OUTCOMES, PLAYING
+from tom.simulators.teams import AI, OUTCOMES, PLAYING
 
 from ..arena import Device, pick_device
 from ..learned.policies import load_policy
@@ -67,7 +67,7 @@ class Collaborator:
         if not isinstance(game, Game):
             raise InputError(f"a collaborator plays one game, such as tom.load_games(path)[0], not {game!r:.40}")
         self.game, self.partners, self._seed = game, make_population(partners), seed
-        self.policy = load_policy(policy) if isinstance(policy, str | Path) else policy
+        self.policy = load_policy(policy) if isinstance(policy, str | Path) else policy and policy.seated(AI)
         self._boards, self._strangers = Boards([game], pick_device(device)), self.partners
         self._tracker = Tracker(self._boards, self.partners, self._boards.rules.limit.new_zeros(1))
         self.reset()

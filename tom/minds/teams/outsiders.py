@@ -20,6 +20,8 @@ Luck = Callable[[], Tensor]
 class Outsider(Player):
     """Heads for a goal drawn by a coin. Each kind departs from that in one way."""
 
+    sides = (HUMAN,)
+
     agent: Agent = Boltzmann(3.0, 0.05)  # noqa: RUF009
 
     @abstractmethod

@@ -28,6 +28,8 @@ class Partner(Player):
     By default it is the reference walker, and at level 1 the reference follower.
     """
 
+    sides = (HUMAN,)
+
     level: int = 0
     agent: AgentLike = field(default=REFERENCE)  # how it moves
     expects: AgentLike | None = None  # how it thinks that the AI moves; by default as it does itself

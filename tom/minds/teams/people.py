@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from tom.errors import InputError, unknown
+from tom.simulators.teams import HUMAN
 
 from ..agents import AgentLike, make_agent
 from . import outsiders
@@ -29,7 +30,7 @@ def make_partner(
 ) -> Player:
     """A simulated person from its name, with any other way of moving that is given. The optimal one keeps its own."""
     if isinstance(given, Player):
-        return given
+        return given.seated(HUMAN)
     if given not in PEOPLE:
         raise InputError(unknown("partner", given, PEOPLE))
     person = PEOPLE[given]

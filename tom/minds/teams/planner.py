@@ -100,6 +100,8 @@ def best_move(score: Tensor, tracker: Tracker) -> Tensor:
 class Planner(Player):
     """Tracks a population of partners, and makes the move that is best across them."""
 
+    sides = (AI,)
+
     population: Population
     bins: int = BINS
     haste: float = HASTE
@@ -139,6 +141,8 @@ def best_chance(boards: Boards, person: Player) -> float:
 
 class ShortestPath(Player):
     """Walks straight to its nearer goal, and ignores the partner."""
+
+    sides = (AI,)
 
     def join(self, boards: Boards, game: Tensor, generator: torch.Generator | None) -> Controller:
         distance = boards.distance[boards.rules.starts[AI, game]]
