@@ -17,8 +17,8 @@ from tom.results.tables import Writer, csv_writers
 
 WORLDS, SIZES, TRACES = 300, (6, 8), (4, 8)
 LEVEL_0: dict[str, tom.Agent | str] = {"Optimal": tom.Optimal(lapse=0.02), "Behavioral": "human"}
-FITTED = {"beta": 3.1, "lapse": 0.03, "temperature": 1.3, "switch": 0.03, "forgetting": 0.04, "near_bias": 0.37}
-FITTED |= {"guessing": 0.1, "sharpness_sd": 0.9}
+FITTED = {"beta": 3.43, "lapse": 0.027, "temperature": 1.49, "switch": 0.027, "forgetting": 0.049, "near_bias": 0.4}
+FITTED |= {"guessing": 0.091, "sharpness_sd": 0.94}
 """Posterior medians of the near-prior model of `tom fit` on the guesses gathered by Kasumba and others."""
 
 
