@@ -51,11 +51,12 @@ def section(result: "CloneResult") -> Section:
     table = result.comparison()
     sizes = table[table["model"] == result.chosen].set_index("split")
     parts = listing(f"{row.people:,} {split} ({count(row.moves, 'move')})" for split, row in sizes.iterrows())
+    who = "simulated people" if result.people()["participant"].str.startswith("simulated").all() else "participants"
     caption = f"On the {result.held_out} people, with 95% intervals over people. Blue is the chosen model."
     accuracy = table.pivot(index="model", columns="split", values="accuracy").loc[list(result.agents), sizes.index]
     return Section(
         "Cloned behaviour",
-        "How well can the next move be predicted, for people whom the model never saw? The participants are split "
+        f"How well can the next move be predicted, for people whom the model never saw? The {who} are split "
         f"into {parts}.",
         list(_findings(result)),
         list(_limits(result, sizes)),
@@ -92,8 +93,8 @@ def _findings(result: "CloneResult") -> Iterator[str]:
         f"{estimate(best, 'nats', '.3f')} nats a move."
     )
     yield (
-        f"A shortest route predicts {rows.loc['optimal', 'accuracy']:.1%}. A fitted Boltzmann agent costs "
-        f"{estimate(boltzmann, 'extra_nats', '.3f')} nats a move more than the chosen model."
+        f"A shortest route predicts {rows.loc['optimal', 'accuracy']:.1%}. A fitted Boltzmann agent's surprise "
+        f"differs from the chosen model's by {estimate(boltzmann, 'extra_nats', '+.3f')} nats a move."
     )
     habits = result.parameters().query("model == 'habits'").set_index("parameter")
     for name, move in (("repeat", "Repeating"), ("reverse", "Reversing")):
