@@ -55,7 +55,8 @@ def fit(
         folds: at most this many; by default 25, or for larger studies 10 or 5.
     """
     panel, evidence = _prepare(study, ratings, about, reward_range, device)
-    response, candidates = response_for(panel), _observers(evidence, agent)
+    response, agent = response_for(panel), make_agent(agent)
+    candidates = _observers(evidence, agent)
     if folds is None:  # the work grows with the square of their number
         size = response.size + candidates["standard"].size
         folds = 25 if size < 15_000 else 10 if size < 100_000 else 5
@@ -71,7 +72,7 @@ def fit(
     for name in progress_bar(names, "Models", len(names), progress):
         model = RatingModel(candidates.get(name) or _read_out(panel, reward_range, seed), response)
         fitted[name], left_out[name] = Fitted(model, seed), dealt.predict(model)
-    result = FitResult(evidence.name, make_agent(agent), dealt, fitted, left_out)
+    result = FitResult(evidence.name, agent, dealt, fitted, left_out)
     for name, r_hat in result.comparison().set_index("model")["r_hat"].loc[lambda r_hat: r_hat > 1.01].items():
         warnings.warn(f"the chains of {name} have not mixed (R-hat {r_hat:.3f}); distrust its parameters", stacklevel=2)
     return result

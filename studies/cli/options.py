@@ -60,9 +60,12 @@ def study_argument(command: Callable, or_log: bool = False) -> Callable:
     )
     @wraps(command)
     def load(study: Path, trials: Path | None, **options: Any) -> None:
-        from tom.data.logs import load_study_or_log
+        if or_log:
+            from tom.data.logs import load_study_or_log  # games are slow to import
 
-        command((load_study_or_log if or_log else tom.load_study)(study, trials=trials), **options)
+            command(load_study_or_log(study, trials=trials), **options)
+        else:
+            command(tom.load_study(study, trials=trials), **options)
 
     return load
 

@@ -1,6 +1,5 @@
 """The team games, and the files that hold them."""
 
-import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -15,7 +14,7 @@ from tom.errors import InputError, at
 from tom.inference.files import replacing
 from tom.simulators.moves import FLOOR, FOUR_MOVES
 
-from .records import Cell, Name, Record, known_keys, read_entries
+from .records import Cell, Name, Record, as_lines, known_keys, read_entries
 from .worlds import World
 
 TYPES = ("star", "triangle")
@@ -128,11 +127,6 @@ def read_games(entries: object, path: Path) -> list[Game]:
     for name in (name for name, count in Counter(game.id for game in games).items() if count > 1):
         raise InputError(f"{path}: game {name!r}: duplicate id; an earlier entry has the same one")
     return games
-
-
-def as_lines(entries: Iterable[Any]) -> str:
-    """A JSON list with an entry a line."""
-    return "[\n" + ",\n".join(json.dumps(entry.to_entry(), ensure_ascii=False) for entry in entries) + "\n]"
 
 
 def save_games(games: Iterable[Game], path: str | Path) -> None:

@@ -10,8 +10,8 @@ from tom.errors import InputError, at, unknown
 from tom.inference.files import replacing
 
 from .documents import SUFFIXES, find_file, read_document
-from .games import PLAYERS, Game, as_lines, read_games
-from .records import Cell, Name, Record, known_keys, read_entries, sort_keys
+from .games import PLAYERS, Game, read_games
+from .records import Cell, Name, Record, as_lines, known_keys, read_entries, sort_keys
 from .study import Study, load_study
 
 FORMAT = 1

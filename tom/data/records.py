@@ -1,5 +1,6 @@
 """What worlds and trials share: forgiving keys, strict cells, and errors that name the key."""
 
+import json
 import numbers
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -155,3 +156,8 @@ def read_entries(kind: type[Entry], given: object, file: Path) -> list[Entry]:
             name = next((repr(v) for k, v in keys if str(k).strip().lower() == "id"), f"number {number}")
             raise InputError(f"{file}: {noun} {name:.80}: {error}") from None
     return entries
+
+
+def as_lines(entries: Iterable[Any]) -> str:
+    """A JSON list with an entry a line."""
+    return "[\n" + ",\n".join(json.dumps(entry.to_entry(), ensure_ascii=False) for entry in entries) + "\n]"

@@ -1,6 +1,5 @@
 """A study: worlds, and the trials walked in them."""
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +11,7 @@ from tom.errors import InputError, at, unknown
 from tom.inference.files import replacing
 
 from .documents import SUFFIXES, TABLES, find_file, read_document
-from .records import read_entries, sort_keys
+from .records import as_lines, read_entries, sort_keys
 from .trials import Trial
 from .worlds import World
 
@@ -91,13 +90,9 @@ class Study:
 
     def save(self, path: str | Path) -> None:
         """Write one JSON file, an entry a line, that `load_study` reads."""
-        lists: dict[str, Iterable[World | Trial]] = {"worlds": self.worlds.values(), "trials": self.trials.values()}
-        parts = [
-            f'"{key}": [\n' + ",\n".join(json.dumps(e.to_entry(), ensure_ascii=False) for e in entries) + "\n]"
-            for key, entries in lists.items()
-        ]
+        lists = f'"worlds": {as_lines(self.worlds.values())},\n"trials": {as_lines(self.trials.values())}'
         with replacing(Path(path)) as draft:
-            draft.write_text("{" + ",\n".join(parts) + "}\n", encoding="utf-8")
+            draft.write_text("{" + lists + "}\n", encoding="utf-8")
 
 
 def load_study(path: str | Path, *, trials: str | Path | None = None) -> Study:
