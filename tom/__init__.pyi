@@ -20,7 +20,7 @@ from .data.ratings import Ratings as Ratings
 from .data.ratings import load_ratings as load_ratings
 from .data.state_worlds import StateWorld as StateWorld
 from .data.study import Study as Study
-from .data.study import load_study as load_study
+from .data.study_files import load_study as load_study
 from .data.trials import Trial as Trial
 from .data.worlds import World as World
 from .environments import ParallelTeamEnv as ParallelTeamEnv

@@ -14,6 +14,7 @@ from tom.errors import InputError, at
 from tom.inference.files import replacing
 from tom.simulators.moves import FLOOR, FOUR_MOVES
 
+from .display import Pictured
 from .records import Cell, Name, Record, as_lines, known_keys, read_entries
 from .worlds import World
 
@@ -39,7 +40,7 @@ class Side(Record):
         return {name: given[name] for name in TYPES}
 
 
-class Game(Record):
+class Game(Record, Pictured):
     """On a shared board `map` is here, and on twin boards in `ai` and in `human`."""
 
     id: Name

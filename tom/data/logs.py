@@ -12,7 +12,8 @@ from tom.inference.files import replacing
 from .documents import SUFFIXES, find_file, read_document
 from .games import PLAYERS, Game, read_games
 from .records import Cell, Name, Record, as_lines, known_keys, read_entries, sort_keys
-from .study import Study, load_study
+from .study import Study
+from .study_files import load_study
 
 FORMAT = 1
 RULES = 1

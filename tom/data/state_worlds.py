@@ -12,6 +12,7 @@ import numpy as np
 from tom.errors import InputError, at, unknown
 
 from .amounts import Amount, Step
+from .display import Pictured
 from .trials import GAP, Trial, is_gap
 
 MAX_STATES, MAX_TABLE = 200_000, 20_000_000
@@ -32,7 +33,7 @@ class Table:
     amounts: list[Amount]
 
 
-class StateWorld:
+class StateWorld(Pictured):
     """Every state that can be reached from `start`. A state is anything hashable but None and "...".
 
     Args:

@@ -10,6 +10,7 @@ from tom.errors import InputError, unknown
 from tom.simulators.moves import FLOOR, FOUR_MOVES, MOVES, WALL, cost
 
 from .amounts import Amount, Scaled
+from .display import Pictured
 from .records import Cell, Listed, Name, Record, read_cell, sort_keys
 
 MAX_CELLS = 1_000_000
@@ -29,7 +30,7 @@ Move = Annotated[str, AfterValidator(_move)]
 Cost = Annotated[float, Field(ge=0, le=1e6)]
 
 
-class World(Record):
+class World(Record, Pictured):
     """A grid. Cells are `(row, column)`, from zero, with row 0 at the top."""
 
     id: Name = "world"
