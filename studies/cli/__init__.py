@@ -10,9 +10,10 @@ from typing import Any
 import click
 
 from .acting import assist, design
-from .experiments import benchmark, calibrate, demo, study
-from .infer import goals, prefs
+from .experiments import benchmark
+from .infer import calibrate, goals, prefs
 from .lab import export, new, pilot, play, serve
+from .named import demo, study
 from .people import clone, data, fit
 from .teams import legible, team
 from .training import train

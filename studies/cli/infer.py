@@ -11,8 +11,10 @@ from .options import (
     agent_option,
     choice,
     cluster_options,
+    csv_option,
     deliver,
     discount_option,
+    folder_option,
     lapse_option,
     output_options,
     pairs,
@@ -129,3 +131,42 @@ def prefs(
     deliver(result.files, out, csv, result.table)
     if not (csv or out):
         show(result.summary())
+
+
+@click.command()
+@click.argument("design", required=False, metavar="[STUDY]", type=click.Path(path_type=Path))
+@click.option(
+    "--method",
+    "methods",
+    multiple=True,
+    type=choice("exact", "bolfi", "abc", "elfi"),
+    help="Give once for each.  [default: exact and bolfi]",
+)
+@preference_options
+@click.option("--runs", default=200, help="How many robots to simulate.")
+@click.option("--goals", type=int, help="In each random world.  [default: 2]")
+@click.option("--trials", type=int, help="Random worlds for each robot.  [default: 5]")
+@cluster_options
+@csv_option
+@folder_option("Write the tables and report.html here.")
+@run_options
+def calibrate(design: Path | None, agent: str, csv: Path | None, out: Path | None, **options: Any) -> None:
+    """Check preference inference on simulated robots.
+
+    Draws each robot's rewards from the prior, simulates its walks and infers the rewards again. The robots walk
+    in random worlds, or from the starts of STUDY, which shows how much that design can reveal.
+    """
+    from tom.minds.agents import make_agent
+
+    loaded = tom.load_study(design) if design else None
+    protect(csv, loaded)
+    result = tom.calibrate_preferences(
+        loaded,
+        agent=make_agent(agent, discount=options.pop("discount")),
+        workers=pick_workers(options.pop("workers"), options.pop("scheduler")),
+        **options,
+    )
+    deliver(result.files, out, csv, result.table)
+    for table in (result.summary(), result.errors()) if not csv else ():
+        if len(table):
+            show(table)
