@@ -36,7 +36,7 @@ def entries(study):
         ({"map": ["...", "..", "..."]}, "map: row 1 has 2 cells, but row 0 has 3"),
         ({"map": ["...", ".x.", "..."]}, "map: row 1 holds 'x'"),
         ({"map": []}, "map: there are no rows"),
-        ({"map": ["." * 1001] * 1000}, "the limit is 1,000,000"),
+        ({"map": ["." * 2001] * 1000}, "the limit is 2,000,000"),
         ({"map": ...}, "the key 'map' is missing"),
         ({"goals": {"A": [1, 1]}}, r"goal 'A' at \[1, 1\] is in a wall"),
         ({"goals": {"A": [0, 3]}}, r"goal 'A' at \[0, 3\] is off the map"),

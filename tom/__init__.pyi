@@ -16,6 +16,7 @@ from .data.logs import Log as Log
 from .data.logs import Play as Play
 from .data.logs import load_games as load_games
 from .data.logs import load_log as load_log
+from .data.maps import load_map as load_map
 from .data.ratings import Ratings as Ratings
 from .data.ratings import load_ratings as load_ratings
 from .data.state_worlds import StateWorld as StateWorld

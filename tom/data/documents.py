@@ -52,7 +52,7 @@ def read_text(path: Path) -> str:
     match = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
     if match is None:
         raise InputError("this is not a text file; save it as UTF-8")
-    text = str(match)
+    text = str(match).replace("\r\n", "\n").replace("\r", "\n")
     if not text.strip():
         raise InputError("the file is empty")
     return text

@@ -122,7 +122,7 @@ def _within_reach(world: World, start: tuple[int, int]) -> Iterator[str]:
 
 
 def read_games(entries: object, path: Path) -> list[Game]:
-    games = read_entries(Game, entries, path)
+    games = list(read_entries(Game, entries, path))
     if not games:
         raise InputError(f"{path}: there are no games")
     for name in (name for name, count in Counter(game.id for game in games).items() if count > 1):

@@ -46,7 +46,6 @@ def check_size(rows: int, columns: int) -> None:
 def _csv(text: str) -> Grid:
     if "\0" in text:
         raise InputError("this is not a text file; save it as CSV, or give a workbook its own ending, such as .xlsx")
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
     check_size(text.count("\n"), 1)
     dialect = clevercsv.Detector().detect(text[:20_000], delimiters=list(",;\t|"))
     delimiter = (dialect and dialect.delimiter) or ","

@@ -2,7 +2,7 @@
 
 import json
 import numbers
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -141,21 +141,19 @@ def read_cell(cell: object) -> tuple[int, int]:
         raise InputError(f"a cell is two whole numbers from 0 up, not {cell}") from None
 
 
-def read_entries(kind: type[Entry], given: object, file: Path) -> list[Entry]:
+def read_entries(kind: type[Entry], given: object, file: Path, **context: Any) -> Iterator[Entry]:
     noun = kind.__name__.lower()
     if not isinstance(given, list):
         raise InputError(f"{file}: the {noun}s must be a list, with one entry for each {noun}")
-    entries = []
     for number, entry in enumerate(given, 1):
         if entry is None or entry == {}:
             continue
         try:
-            entries.append(kind.from_entry(entry))
+            yield kind.from_entry(entry, **context)
         except InputError as error:
             keys = entry.items() if isinstance(entry, dict) else ()
             name = next((repr(v) for k, v in keys if str(k).strip().lower() == "id"), f"number {number}")
             raise InputError(f"{file}: {noun} {name:.80}: {error}") from None
-    return entries
 
 
 def as_lines(entries: Iterable[Any]) -> str:

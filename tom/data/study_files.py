@@ -1,15 +1,20 @@
 """Reading a study from its folder or its file."""
 
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 from tom.errors import InputError, at
 
 from .documents import SUFFIXES, TABLES, find_file, read_document
+from .maps import load_map
 from .records import read_entries, sort_keys
 from .study import Study
 from .trials import Trial
 from .worlds import World
+
+MAX_CELLS = 200_000_000  # of all the worlds. Saved with its maps written out, a study is then within a file's limit
+_NOTES = ("name", "title", "description", "notes", "version", "$schema")
 
 
 def load_study(path: str | Path, *, trials: str | Path | None = None) -> Study:
@@ -25,7 +30,7 @@ def load_study(path: str | Path, *, trials: str | Path | None = None) -> Study:
     else:
         files = path, other or path
         parts = _parts(path, ("worlds",) if other else ("worlds", "trials"))
-    worlds = read_entries(World, parts["worlds"], files[0])
+    worlds = _worlds(parts["worlds"], files[0])
     if files[1].suffix.lower() in TABLES:
         from .steps import read_steps  # only tables need pandas, which is slow to import
 
@@ -34,7 +39,13 @@ def load_study(path: str | Path, *, trials: str | Path | None = None) -> Study:
     return Study(worlds, read_entries(Trial, entries, files[1]), files=files)
 
 
-_NOTES = ("name", "title", "description", "notes", "version", "$schema")
+def _worlds(entries: object, file: Path) -> list[World]:
+    worlds, cells = [], 0
+    for world in read_entries(World, entries, file, read_map=cache(lambda name: load_map(file.parent / name))):
+        worlds.append(world)
+        if (cells := cells + world.size) > MAX_CELLS:
+            raise InputError(f"{file}: all the worlds together may have at most {MAX_CELLS:,} cells")
+    return worlds
 
 
 def _parts(path: Path, needed: Sequence[str]) -> dict[str, object]:

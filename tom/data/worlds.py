@@ -1,7 +1,8 @@
 """A world: a map, its goals, and the moves that can be made on it."""
 
-from collections.abc import Iterable, Mapping
-from functools import cached_property
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property, lru_cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
@@ -11,12 +12,12 @@ from tom.simulators.moves import FLOOR, FOUR_MOVES, MOVES, WALL, cost
 
 from .amounts import Amount, Scaled
 from .display import Pictured
+from .maps import check_size, names_a_file
 from .records import Cell, Listed, Name, Record, read_cell, sort_keys
 
-MAX_CELLS = 1_000_000
 MAX_GOALS = 1_000
 COST_RANGE = (0.0, 10.0)
-MAX_CELLS_TIMES_GOALS = 20_000_000
+MAX_CELLS_TIMES_GOALS = 40_000_000
 
 
 def _move(name: str) -> str:
@@ -24,6 +25,20 @@ def _move(name: str) -> str:
     if move not in MOVES:
         raise ValueError(unknown("move", name, MOVES))
     return move
+
+
+@lru_cache(maxsize=16)  # worlds that share a large map check it once, and hold one copy
+def _rectangle(given: tuple[str, ...]) -> tuple[str, ...]:
+    rows = tuple(filter(None, map(str.strip, given)))
+    if not rows:
+        raise ValueError("there are no rows")
+    check_size(len(rows), width := len(rows[0]))
+    for index, row in enumerate(rows):
+        if len(row) != width:
+            raise ValueError(f"row {index} has {len(row)} cells, but row 0 has {width}")
+        if other := row.strip(WALL + FLOOR):
+            raise ValueError(f"row {index} holds {other[0]!r}; use {WALL} for a wall and {FLOOR} for floor")
+    return rows
 
 
 Move = Annotated[str, AfterValidator(_move)]
@@ -34,7 +49,7 @@ class World(Record, Pictured):
     """A grid. Cells are `(row, column)`, from zero, with row 0 at the top."""
 
     id: Name = "world"
-    map: tuple[str, ...]
+    map: Annotated[tuple[str, ...], AfterValidator(_rectangle)]
     goals: dict[Name, Cell]
     moves: Annotated[tuple[Move, ...], Listed] = FOUR_MOVES
     meta: Any = None
@@ -50,10 +65,12 @@ class World(Record, Pictured):
         def __init__(self, /, **fields: Any) -> None: ...
 
     @classmethod
-    def from_entry(cls, entry: object) -> Self:
+    def from_entry(cls, entry: object, read_map: Callable[[str], tuple[str, ...]] | None = None) -> Self:
         fields, extras = sort_keys(entry, (key for key in cls.model_fields if key not in ("slip", "extras")))
         if "id" not in fields:
             raise InputError("the key 'id' is missing")
+        if read_map and names_a_file(fields.get("map")):
+            fields["map"] = read_map(fields["map"].strip())
         return cls(**fields, extras=extras)
 
     def to_entry(self) -> dict[str, Any]:
@@ -64,27 +81,14 @@ class World(Record, Pictured):
     @field_validator("map", "terrain", mode="before")
     @classmethod
     def _rows(cls, rows: Any) -> Any:
+        if isinstance(rows, Path) or names_a_file(rows):
+            raise ValueError("only a world in a study file can name a file; in Python, give tom.load_map(path)")
         if isinstance(rows, str):
             return rows.split()
         if isinstance(rows, list) and None in rows:
             raise ValueError(f"row {rows.index(None)} is empty; in YAML, quote any row that starts with {WALL}")
         if isinstance(rows, list) and any(isinstance(row, int) for row in rows):  # digits, as YAML reads them
             return list(map(str, rows))
-        return rows
-
-    @field_validator("map")
-    @classmethod
-    def _rectangle(cls, given: tuple[str, ...]) -> tuple[str, ...]:
-        rows = tuple(row.strip() for row in given if row.strip())
-        if not rows:
-            raise ValueError("there are no rows")
-        if len(rows) * len(rows[0]) > MAX_CELLS:
-            raise ValueError(f"there are {len(rows) * len(rows[0]):,} cells, and the limit is {MAX_CELLS:,}")
-        for index, row in enumerate(rows):
-            if len(row) != len(rows[0]):
-                raise ValueError(f"row {index} has {len(row)} cells, but row 0 has {len(rows[0])}")
-            if other := row.strip(WALL + FLOOR):
-                raise ValueError(f"row {index} holds {other[0]!r}; use {WALL} for a wall and {FLOOR} for floor")
         return rows
 
     @field_validator("goals", mode="wrap")

@@ -1,0 +1,56 @@
+"""Maps in the format of the MovingAI pathfinding benchmarks."""
+
+import re
+from pathlib import Path
+
+from tom.errors import InputError, at
+from tom.simulators.moves import FLOOR, WALL
+
+from .documents import read_text
+
+SUFFIX = ".map"
+MAX_CELLS = 2_000_000
+
+# Swamp can be entered from ordinary ground, and water cannot.
+_PASSABLE, _BLOCKED = ".GS", "@OTW"
+_MARKS = str.maketrans(dict.fromkeys(_PASSABLE, FLOOR) | dict.fromkeys(_BLOCKED, WALL))
+
+
+def load_map(path: str | Path) -> tuple[str, ...]:
+    """The rows of a MovingAI `.map` file, for a `World`. Swamp becomes floor, and trees and water become walls."""
+    with at(path := Path(path).expanduser()):
+        header, *body = re.split(r"(?im)^[ \t]*map[ \t]*$", read_text(path), maxsplit=1)
+        if not body:
+            raise InputError("a MovingAI map begins with the lines 'type octile', 'height N', 'width N' and 'map'")
+        height, width = _size(header)
+        rows = body[0].upper().split(maxsplit=height)
+        if len(rows) != height:
+            raise InputError(f"the height is {height}, but there are {'more' if rows[height:] else len(rows)} rows")
+        for index, row in enumerate(rows):
+            if len(row) != width:
+                raise InputError(f"row {index} has {len(row)} cells, but the width is {width}")
+            if other := row.strip(_PASSABLE + _BLOCKED):
+                raise InputError(f"row {index} holds {other[0]!r}; the format's letters are {_PASSABLE + _BLOCKED}")
+        return tuple(row.translate(_MARKS) for row in rows)
+
+
+def names_a_file(rows: object) -> bool:
+    return isinstance(rows, str) and rows.strip().lower().endswith(SUFFIX)
+
+
+def check_size(height: int, width: int) -> None:
+    if height * width > MAX_CELLS:
+        raise InputError(f"there are {height * width:,} cells, and the limit is {MAX_CELLS:,}")
+
+
+def _size(header: str) -> tuple[int, int]:
+    if re.search(r"(?i)\btype\s+hex\b", header):
+        raise InputError("this map's cells are hexagons, and a world's are squares")
+    sizes = []
+    for name in ("height", "width"):
+        found = re.findall(rf"(?im)^[ \t]*{name}[ \t]+0*([1-9][0-9]{{0,17}})[ \t]*$", header)
+        if len(found) != 1:
+            raise InputError(f"above the line 'map' there must be one line '{name} N', with a whole number from 1 up")
+        sizes.append(int(found[0]))
+    check_size(*sizes)
+    return sizes[0], sizes[1]
