@@ -115,7 +115,7 @@ def test_a_key_that_the_model_cannot_honour_is_refused_by_name(load, infer):
         ("s.yaml", "a: 1\nb: [", "not valid YAML.*line"),
         ("s.yaml", "a: 1\na: 2", "the key 'a' is given twice"),
         ("s.yaml", "- " * 100_000, "levels of nesting"),
-        ("s.yaml", "a: &a [*a]", "values"),
+        ("s.yaml", "a: &a [*a]", "line 1: no complete entry above it has the anchor &a"),
         ("s.yaml", "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12)), "values"),
         ("s.yaml", "trials: []\nworlds:\n- id: w\n  map:\n  - ...\n  - #..", "quote any row that starts with #"),
     ],

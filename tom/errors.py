@@ -1,6 +1,7 @@
 """The error that users can mend."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 
 from rapidfuzz import process, utils
@@ -17,6 +18,11 @@ def at(place: object) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{place}: {error}" if place else str(error)) from None
+
+
+def repeated(names: Iterable[Hashable]) -> list[Hashable]:
+    """Those that are given more than once."""
+    return [name for name, count in Counter(names).items() if count > 1]
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> str:

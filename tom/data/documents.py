@@ -2,15 +2,16 @@
 
 import json
 import math
-from collections import Counter
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import charset_normalizer
 import yaml
 
-from tom.errors import InputError, at
+from tom.errors import InputError, at, repeated
 
 SUFFIXES = (".json", ".yaml", ".yml")
 JSON_LINES = (".jsonl", ".ndjson")
@@ -18,7 +19,9 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 TABLES = (".csv", ".tsv", *WORKBOOKS)
 MAX_BYTES = 256 * 2**20
 MAX_DEPTH = 100
-MAX_YAML_VALUES = 20_000_000  # with every alias written out
+MAX_VALUES = 30_000_000
+
+_LITERAL = re.compile(r"true|false|-?(0|[1-9][0-9]{0,14})(\.[0-9]*[1-9])?")
 
 
 def read_document(path: Path) -> Any:
@@ -27,11 +30,10 @@ def read_document(path: Path) -> Any:
 
 
 def read_json_lines(path: Path) -> list[Any]:
-    values = []
     with at(path):
-        for number, line in enumerate(read_text(path).split("\n"), 1):
-            values.append(_json(line, number) if line.strip() else [])
-    return values
+        text = read_text(path)
+        check_limits(values=sum(map(text.count, ",[{\n")))
+        return [_json(line, number) if line.strip() else [] for number, line in enumerate(text.split("\n"), 1)]
 
 
 def read_bytes(path: Path) -> bytes:
@@ -69,13 +71,14 @@ def find_file(folder: Path, stem: str, suffixes: Sequence[str]) -> Path | None:
 def _no_duplicates(pairs: Sequence[tuple[Any, Any]]) -> dict[Any, Any]:
     mapping = dict(pairs)
     if len(mapping) < len(pairs):
-        key = Counter(key for key, _ in pairs).most_common(1)[0][0]
+        key = repeated(key for key, _ in pairs)[0]
         entry = f"the entry {mapping['id']!r}" if "id" in mapping else f"{mapping!r:.80}"
         raise InputError(f"the key {key!r} is given twice in {entry}")
     return mapping
 
 
 def _json(text: str, first_line: int = 1) -> Any:
+    check_limits(values=sum(map(text.count, ",[{")))
     try:
         return json.loads(text, object_pairs_hook=_no_duplicates, parse_constant=lambda _: None)
     except json.JSONDecodeError as error:
@@ -88,51 +91,83 @@ def _json(text: str, first_line: int = 1) -> Any:
         ) from None
     except RecursionError:
         raise InputError("lists or entries are nested too deeply") from None
-    except ValueError as error:  # a number of thousands of digits
-        raise InputError(str(error)) from None
+    except InputError:
+        raise
+    except ValueError:
+        raise InputError("a number has thousands of digits") from None
 
 
-class _Loader(yaml.CSafeLoader):
-    """Keeps `007`, `no` and `1.10` as typed: a plain word is a number or a truth value only if JSON spells it so."""
-
-    def as_typed(self, node: yaml.ScalarNode) -> Any:
-        try:
-            value = json.loads(node.value)
-        except ValueError:
-            return node.value
-        return value if json.dumps(value) == node.value and not node.value.endswith(".0") else node.value
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        with at(f"line {node.start_mark.line + 1}"):
-            keys = [key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode) and key.value != "<<"]
-            if twice := [key for key, count in Counter(keys).items() if count > 1]:
-                raise InputError(f"the key {twice[0]!r} is given twice")
-        return super().construct_mapping(node, deep)
-
-
-for _kind in ("bool", "int", "float", "timestamp", "value", "binary"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", _Loader.as_typed)
+def as_typed(word: str) -> object:
+    """A word is a number or a truth value only if JSON would spell it so: `007`, `no`, `1e3` and `1.10` stay text."""
+    return value if _LITERAL.fullmatch(word) and json.dumps(value := json.loads(word)) == word else word
 
 
 def _yaml(text: str) -> Any:
     try:
-        _check_size(text)
-        return yaml.load(text, _Loader)
+        return _Builder(yaml.parse(text, yaml.CSafeLoader)).document()
     except yaml.YAMLError as error:
         reason = " ".join(str(error).replace('in "<unicode string>",', "at").split())
         raise InputError(f"not valid YAML: {reason}") from None
 
 
-def _check_size(text: str) -> None:
-    """Refuse what would exhaust the stack or the memory, before anything is built."""
-    values, opened, sizes = 0, [], {}
-    for event in yaml.parse(text, _Loader):
-        if isinstance(event, yaml.CollectionStartEvent):
-            opened.append((event.anchor, values))
-            sizes[event.anchor] = MAX_YAML_VALUES  # until it closes: an entry that holds itself has no end
-        elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, before = opened.pop()
-            sizes[anchor] = values - before
-        values += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
-        if len(opened) > MAX_DEPTH or values > MAX_YAML_VALUES:
-            raise InputError(f"the limits are {MAX_DEPTH} levels of nesting and {MAX_YAML_VALUES:,} values")
+class _Builder:
+    """Plain data straight from the parser's events.
+
+    PyYAML's loader would first hold a node for every value, at ten times the memory, and has no limits.
+    """
+
+    def __init__(self, events: Iterator[yaml.Event]) -> None:
+        self.events = events
+        self.size = 0  # in values, with every alias written out
+        self.anchors: dict[str, tuple[Any, int]] = {}
+        self.word = lru_cache(1024)(lambda word: None if word in ("", "~", "null", "Null", "NULL") else as_typed(word))
+
+    def document(self) -> Any:
+        documents = [self.value(event, 0) for event in self.events if isinstance(event, yaml.NodeEvent)]
+        if len(documents := [document for document in documents if document is not None]) > 1:
+            raise InputError("the file holds several YAML documents; remove the lines of --- between them")
+        return documents[0] if documents else None
+
+    def value(self, event: Any, depth: int) -> Any:
+        before = self.size
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self.anchors:
+                raise InputError(f"{_line(event)}: no complete entry above it has the anchor &{event.anchor}")
+            value, size = self.anchors[event.anchor]
+        elif isinstance(event, yaml.ScalarEvent):
+            is_word = not event.style and event.tag != "tag:yaml.org,2002:str"
+            value, size = self.word(event.value) if is_word else event.value, 1 + len(event.value) // 10
+        else:
+            value, size = self.collection(event, depth + 1), 1
+        self.size += size
+        check_limits(values=self.size)
+        if event.anchor:
+            self.anchors[event.anchor] = value, self.size - before
+        return value
+
+    def collection(self, start: Any, depth: int) -> Any:
+        check_limits(depth=depth)
+        items = []
+        while not isinstance(event := next(self.events), yaml.CollectionEndEvent):
+            items.append(self.value(event, depth))
+        if isinstance(start, yaml.SequenceStartEvent):
+            return items
+        with at(_line(start)):
+            if any(isinstance(key, list | dict) for key in items[::2]):
+                raise InputError("a key must be a name, not a list or an entry")
+            mapping = _no_duplicates(list(zip(items[::2], items[1::2], strict=True)))
+            bases = mapping.pop("<<", [])
+            for base in bases if isinstance(bases, list) else [bases]:
+                if not isinstance(base, dict):
+                    raise InputError("what << merges must have keys and values")
+                mapping = base | mapping
+        return mapping
+
+
+def _line(event: Any) -> str:
+    return f"line {event.start_mark.line + 1}"
+
+
+def check_limits(*, depth: int = 0, values: int = 0) -> None:
+    if depth > MAX_DEPTH or values > MAX_VALUES:
+        raise InputError(f"the limits are {MAX_DEPTH} levels of nesting and {MAX_VALUES:,} values")

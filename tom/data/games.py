@@ -1,21 +1,20 @@
 """The team games, and the files that hold them."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
 from pydantic import Field, field_validator, model_validator
 from scipy import ndimage
 
-from tom.errors import InputError, at
+from tom.errors import InputError, at, repeated
 from tom.inference.files import replacing
 from tom.simulators.moves import FLOOR, FOUR_MOVES
 
 from .display import Pictured
-from .records import Cell, Name, Record, as_lines, known_keys, read_entries
+from .records import Cell, Name, Notes, Record, as_lines, known_keys, read_entries
 from .worlds import World
 
 TYPES = ("star", "triangle")
@@ -48,7 +47,7 @@ class Game(Record, Pictured):
     ai: Side
     human: Side
     steps: int = Field(STEPS, ge=1, le=MAX_STEPS)
-    meta: Any = None
+    meta: Annotated[Any, Notes] = None
 
     if TYPE_CHECKING:  # fields take dicts and lists, which their stored types would deny
 
@@ -125,7 +124,7 @@ def read_games(entries: object, path: Path) -> list[Game]:
     games = list(read_entries(Game, entries, path))
     if not games:
         raise InputError(f"{path}: there are no games")
-    for name in (name for name, count in Counter(game.id for game in games).items() if count > 1):
+    for name in repeated(game.id for game in games):
         raise InputError(f"{path}: game {name!r}: duplicate id; an earlier entry has the same one")
     return games
 

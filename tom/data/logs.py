@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field
 
@@ -11,16 +11,16 @@ from tom.inference.files import replacing
 
 from .documents import SUFFIXES, find_file, read_document
 from .games import PLAYERS, Game, read_games
-from .records import Cell, Name, Record, as_lines, known_keys, read_entries, sort_keys
+from .records import Cell, Labelled, Name, as_lines, known_keys, read_entries
 from .study import Study
-from .study_files import load_study
+from .study_files import collector_paused, load_study, study_in
 
 FORMAT = 1
 RULES = 1
 """The version of the games' rules, which logs and policies carry."""
 
 
-class Play(Record):
+class Play(Labelled):
     """One game as it was played. `ai` and `human` are each player's start, and then its cell after each step."""
 
     id: Name
@@ -31,20 +31,12 @@ class Play(Record):
     agent: Name | None = None  # the AI
     goal: Literal["star", "triangle"] | None = None  # where the person was told to go, if anywhere
     outcome: Literal["success", "collision", "mismatch", "time_out"] | None = None  # checked, if given
-    labels: dict[str, Any] = Field(default_factory=dict)
+
+    needed = ("id", "game", "ai", "human")
 
     if TYPE_CHECKING:
 
         def __init__(self, /, **fields: Any) -> None: ...
-
-    @classmethod
-    def from_entry(cls, entry: object) -> Self:
-        known = (key for key in cls.model_fields if key != "labels")
-        fields, labels = sort_keys(entry, known, required=("id", "game", "ai", "human"))
-        return cls(**fields, labels=labels)
-
-    def to_entry(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", exclude={"labels"}, exclude_none=True) | self.labels
 
 
 class Log:
@@ -99,11 +91,17 @@ class Log:
 
 def read_team_file(path: str | Path) -> Log | list[Game] | None:
     """A log, or a list of games, or None for anything else. A folder stands for its `log.json`."""
-    path = Path(path).expanduser()
-    file = find_file(path, "log", SUFFIXES) if path.is_dir() else path
-    if file is None or (file.exists() and file.suffix.lower() not in SUFFIXES):
-        return None
-    document = read_document(file)
+    file = _document_at(path)
+    return _teams_in(read_document(file), file) if file else None
+
+
+def _document_at(path: str | Path) -> Path | None:
+    if (path := Path(path).expanduser()).is_dir():
+        return find_file(path, "log", SUFFIXES)
+    return path if path.suffix.lower() in SUFFIXES or not path.exists() else None
+
+
+def _teams_in(document: object, file: Path) -> Log | list[Game] | None:
     if not isinstance(document, dict):
         return read_games(document, file)
     keys = {str(key).strip().lower() for key in document}
@@ -131,8 +129,11 @@ def load_log(path: str | Path) -> Log:
     return found
 
 
+@collector_paused()
 def load_study_or_log(path: str | Path, trials: str | Path | None = None) -> Study | Log:
-    found = None if trials else read_team_file(path)
+    if trials or not (file := _document_at(path)):
+        return load_study(path, trials=trials)
+    found = _teams_in(document := read_document(file), file)
     if isinstance(found, list):
         raise InputError(f"{path}: these are games that nobody has played; give a study or a game log")
-    return found or load_study(path, trials=trials)
+    return found or (study_in(document, file) if Path(path).expanduser() == file else load_study(path))

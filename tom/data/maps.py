@@ -7,9 +7,7 @@ from tom.errors import InputError, at
 from tom.simulators.moves import FLOOR, WALL
 
 from .documents import read_text
-
-SUFFIX = ".map"
-MAX_CELLS = 2_000_000
+from .worlds import check_size
 
 # Swamp can be entered from ordinary ground, and water cannot.
 _PASSABLE, _BLOCKED = ".GS", "@OTW"
@@ -32,15 +30,6 @@ def load_map(path: str | Path) -> tuple[str, ...]:
             if other := row.strip(_PASSABLE + _BLOCKED):
                 raise InputError(f"row {index} holds {other[0]!r}; the format's letters are {_PASSABLE + _BLOCKED}")
         return tuple(row.translate(_MARKS) for row in rows)
-
-
-def names_a_file(rows: object) -> bool:
-    return isinstance(rows, str) and rows.strip().lower().endswith(SUFFIX)
-
-
-def check_size(height: int, width: int) -> None:
-    if height * width > MAX_CELLS:
-        raise InputError(f"there are {height * width:,} cells, and the limit is {MAX_CELLS:,}")
 
 
 def _size(header: str) -> tuple[int, int]:

@@ -1,14 +1,17 @@
 """What worlds and trials share: forgiving keys, strict cells, and errors that name the key."""
 
+import itertools
 import json
 import numbers
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Self, TypeVar
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -20,7 +23,9 @@ from pydantic import (
 )
 from rapidfuzz.distance import OSA
 
-from tom.errors import InputError
+from tom.errors import InputError, repeated
+
+from .documents import check_limits
 
 
 def _whole(value: object) -> int:
@@ -33,6 +38,8 @@ def _whole(value: object) -> int:
 
 
 def _name(value: object) -> str:
+    if isinstance(value, str) and value.isprintable() and (name := value.strip()):
+        return name
     if isinstance(value, bool):  # as it was typed
         return str(value).lower()
     if not isinstance(value, numbers.Real | str) or not str(value).strip():
@@ -50,6 +57,17 @@ def _listed(value: object) -> object:
     return [value] if isinstance(value, numbers.Real) else value
 
 
+def _writable(value: Any, depth: int = 0) -> Any:
+    """Free notes and labels must be fit to write out again."""
+    check_limits(depth=depth)
+    if isinstance(value, str) and not value.isascii() and re.search("[\ud800-\udfff]", value):
+        raise ValueError(f"{value!r:.40} holds half of a character")
+    if isinstance(value, dict | list):
+        for part in itertools.chain(value, value.values()) if isinstance(value, dict) else value:
+            _writable(part, depth + 1)
+    return value
+
+
 # The first choice keeps the millions of ordinary numbers in a large study out of Python.
 Index = Annotated[
     Annotated[StrictInt, Field(ge=0)] | Annotated[int, PlainValidator(_whole)], Field(union_mode="left_to_right")
@@ -57,6 +75,7 @@ Index = Annotated[
 Cell = tuple[Index, Index]
 Name = Annotated[str, BeforeValidator(_name)]
 Listed = BeforeValidator(_listed)
+Notes = AfterValidator(_writable)
 
 
 class Record(BaseModel):
@@ -73,7 +92,28 @@ class Record(BaseModel):
     @classmethod
     def from_entry(cls, entry: object) -> Self:
         """From its form in a file."""
-        return cls(**known_keys(entry, cls.model_fields))
+        return cls(**known_keys(entry, keys_of(cls)))
+
+
+class Labelled(Record):
+    """A record whose entry may have any other keys, which are its labels."""
+
+    labels: Annotated[dict[str, Any], Notes] = Field(default_factory=dict)
+    needed: ClassVar[tuple[str, ...]]
+    """Beside one of these keys itself, a label such as `word` or `pid` cannot be a slip for it."""
+
+    @classmethod
+    def from_entry(cls, entry: object) -> Self:
+        fields, labels = sort_keys(entry, keys_of(cls, "labels"), cls.needed)
+        return cls(**fields, labels=labels)
+
+    def to_entry(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude={"labels"}, exclude_none=True) | self.labels
+
+
+@cache
+def keys_of(kind: type[Record], *but: str) -> tuple[str, ...]:
+    return tuple(key for key in kind.model_fields if key not in but)
 
 
 Entry = TypeVar("Entry", bound=Record)
@@ -95,21 +135,28 @@ def _explain(failure: ValidationError) -> str:
     return f"{place}: {message[0].lower()}{message[1:]}" if place else message
 
 
-def sort_keys(entry: object, known: Iterable[str], required: Iterable[str] = ()) -> tuple[dict, dict]:
+def sort_keys(entry: object, known: tuple[str, ...], needed: tuple[str, ...] = ()) -> tuple[dict, dict]:
     """Split an entry into its known keys and the rest, in lower case. Empty values of known keys are left out."""
     if not isinstance(entry, Mapping):
         raise InputError(f"expected keys and values, not {entry!r:.40}")
-    fields = {str(key).strip().lower(): value for key, value in entry.items()}
-    if len(fields) < len(entry):
-        keys = [str(key).strip().lower() for key in entry]
-        raise InputError(f"the key {next(key for key in keys if keys.count(key) > 1)!r} is given twice")
-    known = tuple(known)
-    rest = {key: fields.pop(key) for key in list(fields) if key not in known}
-    for key in rest:
-        # Beside the required key itself, a label such as `word` or `pid` cannot be a slip for it.
-        if (meant := _near_miss(key, known)) and not (meant in required and meant in fields):
+    fields, rest = {}, {}
+    for key, value in zip(_spelled(tuple(entry), known, needed), entry.values(), strict=True):
+        if key not in known:
+            rest[key] = value
+        elif value.strip() if isinstance(value, str) else value is not None:
+            fields[key] = value
+    return fields, rest
+
+
+@lru_cache(maxsize=256)  # the entries of a file mostly have the same keys
+def _spelled(given: tuple[object, ...], known: tuple[str, ...], needed: tuple[str, ...]) -> list[str]:
+    keys = [str(key).strip().lower() for key in given]
+    for key in repeated(keys):
+        raise InputError(f"the key {key!r} is given twice")
+    for key in keys:
+        if key not in known and (meant := _near_miss(key, known)) and not (meant in needed and meant in keys):
             raise InputError(f"unknown key {key!r}; did you mean {meant!r}? If it is a label, give it another name")
-    return {key: value for key, value in fields.items() if value is not None and not _blank(value)}, rest
+    return keys
 
 
 def known_keys(entry: object, keys: Iterable[str]) -> dict[str, Any]:
@@ -120,11 +167,6 @@ def known_keys(entry: object, keys: Iterable[str]) -> dict[str, Any]:
     return fields
 
 
-def _blank(value: object) -> bool:
-    return isinstance(value, str) and not value.strip()
-
-
-@lru_cache(maxsize=1024)
 def _near_miss(key: str, known: tuple[str, ...]) -> str | None:
     if "agent" in known and key.replace("_", "").replace(" ", "") in ("agentid", "agentname"):
         return "agent"
@@ -142,10 +184,12 @@ def read_cell(cell: object) -> tuple[int, int]:
 
 
 def read_entries(kind: type[Entry], given: object, file: Path, **context: Any) -> Iterator[Entry]:
+    """The records of a list that was read from a file. The list is used up."""
     noun = kind.__name__.lower()
     if not isinstance(given, list):
         raise InputError(f"{file}: the {noun}s must be a list, with one entry for each {noun}")
     for number, entry in enumerate(given, 1):
+        given[number - 1] = None  # so that a large file is never held twice
         if entry is None or entry == {}:
             continue
         try:

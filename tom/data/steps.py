@@ -1,6 +1,5 @@
 """Trials from a table with a row for each step."""
 
-import json
 import re
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -13,6 +12,7 @@ import pandas as pd
 from tom.errors import InputError, at, unknown
 from tom.simulators.moves import MOVES
 
+from .documents import as_typed
 from .names import Names, key
 from .sheets import PARTICIPANT, Sheet, missing, read_sheet, whole
 from .trials import Trial
@@ -86,7 +86,7 @@ class _Steps:
         trials = []
         for name, rows in self._rows(ids).items():
             given = {role: text for role, text in fields[name].items() if text and not role.startswith("start")}
-            notes = {label: _typed(text) for label, text in labels[name].items() if text}
+            notes = {label: _label(text) for label, text in labels[name].items() if text}
             with at(self.sheet.place(rows[0])):
                 world = self._world(given.get("world"), table["trial"].iat[rows[0]])
             path = self._path(world, rows)
@@ -238,8 +238,5 @@ def _move(text: str) -> str:
     return _MOVES[key(text)]
 
 
-def _typed(text: str) -> object:
-    """A label is a number or a truth value only if JSON spells it so: `007` and `1e3` stay text."""
-    if re.fullmatch(r"true|false|-?(0|[1-9]\d{0,14})(\.\d*[1-9])?", text, re.IGNORECASE | re.ASCII):
-        return json.loads(text.lower())
-    return text
+def _label(text: str) -> object:
+    return as_typed(text.lower() if text.lower() in ("true", "false") else text)

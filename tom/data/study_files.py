@@ -1,6 +1,8 @@
 """Reading a study from its folder or its file."""
 
-from collections.abc import Sequence
+import gc
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -17,26 +19,57 @@ MAX_CELLS = 200_000_000  # of all the worlds. Saved with its maps written out, a
 _NOTES = ("name", "title", "description", "notes", "version", "$schema")
 
 
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """A study has millions of small objects and no cycles. Looking for cycles would double the time to read it."""
+    was_running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_running:
+            gc.enable()
+
+
+@collector_paused()
 def load_study(path: str | Path, *, trials: str | Path | None = None) -> Study:
     """Read a folder with `worlds.json` and `trials.json`, or one JSON or YAML file with `worlds` and `trials`.
 
     The trials may instead be a table with a row for each step: `trials.csv` in the folder, or the file `trials`,
     which takes the place of any trials at `path`.
     """
-    path, other = Path(path).expanduser(), Path(trials).expanduser() if trials else None
-    if path.is_dir():
-        files = _find(path, "worlds", SUFFIXES), other or _find(path, "trials", (*SUFFIXES, *TABLES))
-        parts = {"worlds": read_document(files[0])}
-    else:
-        files = path, other or path
-        parts = _parts(path, ("worlds",) if other else ("worlds", "trials"))
-    worlds = _worlds(parts["worlds"], files[0])
-    if files[1].suffix.lower() in TABLES:
+    file, other = Path(path).expanduser(), Path(trials).expanduser() if trials else None
+    if file.is_dir():
+        file, other = _find(file, "worlds", SUFFIXES), other or _find(file, "trials", (*SUFFIXES, *TABLES))
+    elif file.suffix.lower() in TABLES:
+        raise InputError(f"{file}: a table has no worlds; give the study that has them, and this file as its trials")
+    return study_in(read_document(file), file, other)
+
+
+def study_in(document: object, file: Path, trials: Path | None = None) -> Study:
+    """The worlds that were read from `file`, with its trials or with those of another file."""
+    if not trials and not isinstance(document, dict):
+        raise InputError(f"{file}: expected the keys 'worlds' and 'trials'; for separate files, give their folder")
+    worlds, source = _worlds(_part(document, "worlds", file), file), trials or file
+    if source.suffix.lower() in TABLES:
         from .steps import read_steps  # only tables need pandas, which is slow to import
 
-        return Study(worlds, read_steps(files[1], worlds), files=files)
-    entries = parts["trials"] if files[1] == path and not other else read_document(files[1])
-    return Study(worlds, read_entries(Trial, entries, files[1]), files=files)
+        return Study(worlds, read_steps(source, worlds), files=(file, source))
+    entries = _part(read_document(trials) if trials else document, "trials", source)
+    return Study(worlds, read_entries(Trial, entries, source), files=(file, source))
+
+
+def _part(document: object, name: str, file: Path) -> object:
+    """The worlds or the trials, which are all of a file or under their key in it."""
+    if not isinstance(document, dict):
+        return document
+    with at(file):
+        parts, rest = sort_keys(document, ("worlds", "trials", "meta"))
+        if name not in parts:
+            raise InputError(f"the key {name!r} is missing or empty; the {name} are a list, with an entry for each")
+        if settings := [key for key in rest if key not in _NOTES]:
+            raise InputError(f"unknown key {settings[0]!r} beside 'worlds' and 'trials'; put notes under 'meta'")
+    return parts[name]
 
 
 def _worlds(entries: object, file: Path) -> list[World]:
@@ -46,23 +79,6 @@ def _worlds(entries: object, file: Path) -> list[World]:
         if (cells := cells + world.size) > MAX_CELLS:
             raise InputError(f"{file}: all the worlds together may have at most {MAX_CELLS:,} cells")
     return worlds
-
-
-def _parts(path: Path, needed: Sequence[str]) -> dict[str, object]:
-    if path.suffix.lower() in TABLES:
-        raise InputError(f"{path}: a table has no worlds; give the study that has them, and this file as its trials")
-    document = read_document(path)
-    with at(path):
-        if isinstance(document, list) and "trials" not in needed:
-            return {"worlds": document}
-        if not isinstance(document, dict):
-            raise InputError("expected the keys 'worlds' and 'trials'; for separate files, give their folder")
-        parts, rest = sort_keys(document, ("worlds", "trials", "meta"))
-        if missing := [key for key in needed if key not in parts]:
-            raise InputError(f"the key {missing[0]!r} is missing or empty")
-        if settings := [key for key in rest if key not in _NOTES]:
-            raise InputError(f"unknown key {settings[0]!r} beside 'worlds' and 'trials'; put notes under 'meta'")
-    return parts
 
 
 def _find(folder: Path, stem: str, suffixes: Sequence[str]) -> Path:

@@ -4,11 +4,11 @@ import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from pydantic import Field, ValidationError, field_serializer, field_validator
+from pydantic import ValidationError, field_serializer, field_validator
 
 from tom.errors import InputError, unknown
 
-from .records import Cell, Index, Listed, Name, Record, sort_keys
+from .records import Cell, Index, Labelled, Listed, Name
 from .worlds import Move, World
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def spelled(cell: Any) -> str:
     return str(list(cell)) if isinstance(cell, tuple) else "a gap" if is_gap(cell) else repr(cell)
 
 
-class Trial(Record):
+class Trial(Labelled):
     """`path` is the start cell, then the cell after each move. `start` with `actions` may replace it."""
 
     id: Name
@@ -40,7 +40,8 @@ class Trial(Record):
     goal: Name | None = None
     participant: Name | None = None
     judgement_steps: Annotated[tuple[Index, ...], Listed] | None = None
-    labels: dict[str, Any] = Field(default_factory=dict)
+
+    needed = ("id", "world", "path")
 
     if TYPE_CHECKING:  # fields take lists and other loose forms, which their stored types would deny
 
@@ -60,15 +61,6 @@ class Trial(Record):
     @field_serializer("path")
     def _as_it_is(self, path: Any) -> Any:
         return path
-
-    @classmethod
-    def from_entry(cls, entry: object) -> Self:
-        known = (key for key in cls.model_fields if key != "labels")
-        fields, labels = sort_keys(entry, known, required=("id", "world", "path"))
-        return cls(**fields, labels=labels)
-
-    def to_entry(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", exclude={"labels"}, exclude_none=True) | self.labels
 
     @property
     def moves(self) -> int:

@@ -12,12 +12,21 @@ from tom.simulators.moves import FLOOR, FOUR_MOVES, MOVES, WALL, cost
 
 from .amounts import Amount, Scaled
 from .display import Pictured
-from .maps import check_size, names_a_file
-from .records import Cell, Listed, Name, Record, read_cell, sort_keys
+from .records import Cell, Listed, Name, Notes, Record, keys_of, read_cell, sort_keys
 
+MAX_CELLS = 2_000_000
 MAX_GOALS = 1_000
-COST_RANGE = (0.0, 10.0)
 MAX_CELLS_TIMES_GOALS = 40_000_000
+COST_RANGE = (0.0, 10.0)
+
+
+def check_size(height: int, width: int) -> None:
+    if height * width > MAX_CELLS:
+        raise InputError(f"there are {height * width:,} cells, and the limit is {MAX_CELLS:,}")
+
+
+def _names_a_file(rows: object) -> bool:
+    return isinstance(rows, str) and rows.strip().lower().endswith(".map")
 
 
 def _move(name: str) -> str:
@@ -41,6 +50,11 @@ def _rectangle(given: tuple[str, ...]) -> tuple[str, ...]:
     return rows
 
 
+@lru_cache
+def _offsets(moves: tuple[str, ...]) -> set[tuple[int, int]]:
+    return {MOVES[move] for move in moves}
+
+
 Move = Annotated[str, AfterValidator(_move)]
 Cost = Annotated[float, Field(ge=0, le=1e6)]
 
@@ -52,13 +66,13 @@ class World(Record, Pictured):
     map: Annotated[tuple[str, ...], AfterValidator(_rectangle)]
     goals: dict[Name, Cell]
     moves: Annotated[tuple[Move, ...], Listed] = FOUR_MOVES
-    meta: Any = None
+    meta: Annotated[Any, Notes] = None
     terrain: tuple[str, ...] | None = None  # a letter for each cell
     terrain_legend: dict[Name, Name] | None = None  # each letter's name, which is by default the letter
     known_terrain_cost: dict[Name, Cost] | None = None  # the other costs are inferred
     terrain_cost_range: tuple[Cost, Cost] | None = None
     slip: float = Field(0.0, ge=0, lt=1)  # the chance that a move is replaced by a random one; not in files
-    extras: dict[str, Any] = Field(default_factory=dict)  # other keys, which a model must honour or refuse
+    extras: Annotated[dict[str, Any], Notes] = Field(default_factory=dict)  # keys that a model must honour or refuse
 
     if TYPE_CHECKING:  # fields take lists and other loose forms, which their stored types would deny
 
@@ -66,10 +80,10 @@ class World(Record, Pictured):
 
     @classmethod
     def from_entry(cls, entry: object, read_map: Callable[[str], tuple[str, ...]] | None = None) -> Self:
-        fields, extras = sort_keys(entry, (key for key in cls.model_fields if key not in ("slip", "extras")))
+        fields, extras = sort_keys(entry, keys_of(cls, "slip", "extras"))
         if "id" not in fields:
             raise InputError("the key 'id' is missing")
-        if read_map and names_a_file(fields.get("map")):
+        if read_map and _names_a_file(fields.get("map")):
             fields["map"] = read_map(fields["map"].strip())
         return cls(**fields, extras=extras)
 
@@ -81,7 +95,7 @@ class World(Record, Pictured):
     @field_validator("map", "terrain", mode="before")
     @classmethod
     def _rows(cls, rows: Any) -> Any:
-        if isinstance(rows, Path) or names_a_file(rows):
+        if isinstance(rows, Path) or _names_a_file(rows):
             raise ValueError("only a world in a study file can name a file; in Python, give tom.load_map(path)")
         if isinstance(rows, str):
             return rows.split()
@@ -123,9 +137,8 @@ class World(Record, Pictured):
         letters, legend = set("".join(self.terrain)), self.terrain_legend or {}
         if legend and (stray := letters - {FLOOR, WALL, *legend}):
             raise ValueError(f"terrain: the letter {min(stray)!r} is not in terrain_legend")
-        if stray := set(self.known_terrain_cost or ()) - set(
-            names := list(filter(None, map(self.ground, [*legend, *letters])))
-        ):
+        names = list(filter(None, map(self.ground, [*legend, *letters])))
+        if stray := set(self.known_terrain_cost or ()) - set(names):
             raise ValueError(f"known_terrain_cost: {unknown('terrain', min(stray), names)}")
         if stray := self.parameters.keys() & self.goals:
             raise ValueError(f"{min(stray)!r} names both a goal and a terrain")
@@ -150,9 +163,8 @@ class World(Record, Pictured):
         if not self.terrain:
             return {}
         names = filter(None, map(self.ground, dict.fromkeys("".join(self.terrain))))
-        return {
-            name: self.terrain_cost_range or COST_RANGE for name in names if name not in (self.known_terrain_cost or {})
-        }
+        known = self.known_terrain_cost or {}
+        return {name: self.terrain_cost_range or COST_RANGE for name in names if name not in known}
 
     def crossing(self, letter: str, move: str) -> Amount:
         name, known = self.ground(letter), self.known_terrain_cost or {}
@@ -184,9 +196,8 @@ class World(Record, Pictured):
                 rows[row][column] = mark
         for name in (move or {}).keys() - self.goals:
             raise InputError(unknown("goal", name, self.goals))
-        return World(
-            **dict(self.model_dump(), map=list(map("".join, rows)), goals={**self.goals, **(move or {})}) | fields
-        )
+        anew = {"map": list(map("".join, rows)), "goals": {**self.goals, **(move or {})}}
+        return World(**self.model_dump() | anew | fields)
 
     def state(self, cell: tuple[int, int]) -> int:
         """The cell's number, counting row by row."""
@@ -216,15 +227,11 @@ class World(Record, Pictured):
         target = (cell[0] + MOVES[move][0], cell[1] + MOVES[move][1])
         return cell if self.fault(target) else target
 
-    @cached_property
-    def _offsets(self) -> set[tuple[int, int]]:
-        return {MOVES[move] for move in self.moves}
-
     def check_step(self, step: int, before: tuple[int, int] | None, cell: tuple[int, int]) -> None:
         """Refuse a step that no move can produce. Step 0, with no cell before it, is the start."""
         if fault := self.fault(cell):
             raise InputError(f"step {step}: the cell {list(cell)} {fault}")
-        if before is None or (cell[0] - before[0], cell[1] - before[1]) in self._offsets:
+        if before is None or (cell[0] - before[0], cell[1] - before[1]) in _offsets(self.moves):
             return
         if cell != before:
             raise InputError(
