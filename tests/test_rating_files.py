@@ -29,6 +29,7 @@ LEVELS = {"007": (5, 1, 4, 2), "NA": (3, 3, 1, 5)}
 LIKERT = [(who, *cell, level) for who, levels in LEVELS.items() for cell, level in zip(CELLS, levels, strict=True)]
 CHOICES = [("p", *cell, chosen) for cell, chosen in zip(CELLS, (1, 0, 0, 1), strict=True)]
 LIKELY = ["Very unlikely", "Unlikely", "Neutral", "Likely", "Very likely"]
+KEYS = {"f": "red", "j": "blue"}
 HEADER = "participant,trial,item,rating\n"
 TIDY = HEADER + "".join(f"{who},{trial},{item},{level}\n" for who, trial, _, item, level in LIKERT)
 
@@ -114,6 +115,28 @@ def test_a_workbook(tmp_path):
         load_ratings(tmp_path / "two.xlsx", STUDY)
 
 
+@pytest.mark.parametrize(
+    "header",
+    [
+        "participant,task1_1,,task1_2,\n,red,blue,red,blue",
+        "participant,task1_1,task1_1,task1_2,task1_2\nparticipant,red,blue,red,blue",
+        "Second wave\n,task1_1,,task1_2,\nparticipant,red,blue,red,blue",
+        "trial,task1_1,,task1_2,\nitem,red,blue,red,blue\nparticipant,,,,",
+    ],
+)
+def test_a_header_of_two_rows(load, tmp_path, header):
+    text = header + "\n007,5,1,4,2\nNA,3,3,1,5\n"
+    book = openpyxl.Workbook()
+    for line in text.splitlines():
+        book.active.append([cell or None for cell in line.split(",")])
+    book.save(tmp_path / "book.xlsx")
+    assert rows(load(text)) == rows(load_ratings(tmp_path / "book.xlsx", STUDY)) == LIKERT
+
+
+def test_a_first_row_of_choices_is_not_taken_for_a_header(load):
+    assert load("task1_1,task1_2,\nred,red,late\nred,blue,\n").table["rating"].sum() == 4
+
+
 def test_a_merged_cell_holds_for_all_its_rows(tmp_path):
     book = openpyxl.Workbook()
     for line in TIDY.splitlines():
@@ -149,6 +172,7 @@ def test_no_row_vanishes_silently(load):
         ("participant,trial,pick\np,task1_1,1\np,task1_2,2\n", {"columns": {"choice": "pick"}, "labels": "red,blue"}),
         ("sub,trial,choice\np,task1_1,0\np,task1_2,1\n", {"labels": "red,blue"}),
         ("participant,trial,goal,response\np,task1_1,blue,1\np,task1_2,red,2\n", {"labels": "red,blue"}),
+        ("participant,trial,goal,response\np,task1_1,blue,f\np,task1_2,red,J\n", {"columns": KEYS}),
         ("participant,task1_1,task1_2_choice,task1_2_rt\np,red,blue,532\n", {}),
     ],
 )
@@ -290,13 +314,19 @@ def test_a_folder_has_a_file_for_each_participant(tmp_path):
         (screens("p", "survey-multi-choice", [{"Q0": "Red"}, {"Q0": "Blue"}]), {}),
         (screens("p", "image-button-response", [1, 0], choices=["blue", "red"]), {}),
         (screens("p", "image-button-response", [0, 1], "button_pressed"), {"labels": ["red", "blue"]}),
+        (screens("p", "image-keyboard-response", ["f", "j"]), {"columns": KEYS}),
+        (screens("p", "image-keyboard-response", [70, 74], "key_press"), {"columns": KEYS}),
+        (screens("p", "html-keyboard-response", ["1", "2"]), {"labels": ["red", "blue"]}),
     ],
 )
 def test_jspsych_choices(load, records, options):
     assert rows(load(as_csv(records), **options)) == CHOICES
 
 
-@pytest.mark.parametrize(("shows", "pressed"), [("image-keyboard-response", None), ("image-button-response", 0)])
+@pytest.mark.parametrize(
+    ("shows", "pressed"),
+    [("image-keyboard-response", None), ("image-keyboard-response", "x"), ("image-button-response", 0)],
+)
 @pytest.mark.parametrize("plugin", ["survey-likert", "html-slider-response"])
 def test_a_jspsych_question_after_its_stimulus(load, shows, pressed, plugin):
     records = []
@@ -331,6 +361,18 @@ def test_a_numbered_prompt_after_its_stimulus(load):
         records.append({"trial_type": "video-keyboard-response", "stimulus": [f"films/task1_{n}.mp4"]})
         records.append({"trial_type": "html-slider-response", "stimulus": f"Film {n} of 2", "response": 30 * n})
     assert rows(load(as_csv(records), columns={"response": "red"})) == [("", *CELLS[0], 30), ("", *CELLS[2], 60)]
+
+
+def test_a_jspsych_key_needs_its_goal(load):
+    with pytest.raises(tom.InputError, match="if the key 'f' is a choice, map it, as in f=GOAL"):
+        load(as_csv(screens("p", "image-keyboard-response", ["f", "j"])))
+
+
+def test_small_numbers_beside_one_goal_may_be_codes(load):
+    text = "participant,trial,goal,response\np,task1_1,blue,1\np,task1_2,red,2\n"
+    with pytest.raises(tom.InputError, match=r"ratings of the goal in the column 'goal', or codes.*scale.*labels"):
+        load(text)
+    assert rows(load(text, scale=(1, 5))) == [("p", *CELLS[1], 1), ("p", *CELLS[2], 2)]
 
 
 def test_a_jspsych_button_needs_its_name(load):
@@ -386,7 +428,7 @@ def test_a_qualtrics_answer_that_was_seen_and_skipped(load):
         (TIDY, {"exclude": ["0007"]}, "cannot exclude '0007'.*did you mean '007'"),
         (TIDY, {"columns": {"trial": "trail"}}, "trial=trail: unknown column 'trail'; did you mean 'trial'"),
         (TIDY, {"columns": {"Q1": "task1_1/green"}}, "unknown goal 'green'"),
-        (TIDY, {"columns": {"Q1": "task1_1/red"}}, "unknown column or question 'Q1'"),
+        (TIDY, {"columns": {"Q1": "task1_1/red"}}, "unknown column, question or answer 'Q1'"),
         (TIDY + "p,twice,red,3", {}, r"row 10: trial 'twice' was judged after the moves \[1, 2\]"),
         (TIDY + "p,task1_1,red,3,5", {}, "row 10 has more cells than the header"),
         (TIDY + 'p,"task1_1,red,3\nq,task1_1,red,3', {}, "row 10: a quotation mark opens and never closes"),

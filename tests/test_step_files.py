@@ -46,7 +46,7 @@ def test_every_way_of_logging_a_walk_gives_its_path(load, text):
     assert [trial.to_entry() for trial in load(text)] == [{"id": "007", "world": "hall", "path": [*map(list, PATH)]}]
 
 
-def test_a_straight_walk_that_ends_at_a_goal_has_the_cells_before_its_actions(load):
+def test_a_straight_walk_from_the_edge_has_the_cells_before_its_actions(load):
     assert load("trial,row,col,action\n1,0,0,right\n1,0,1,right").trials["1"].path == ((0, 0), (0, 1), (0, 2))
 
 
@@ -90,6 +90,7 @@ def test_everybody_may_have_a_trial_of_one_name(load):
         (STEPS + "007,3,0,1.5", "row 5: '1.5' is not a whole number"),
         (STEPS + "007,3,,", "row 5: the row and the column are empty"),
         (STEPS + ",3,0,2", "row 5: the trial is empty"),
+        ("subject,trial,row,col\na,1_1,0,0\nb,1_1,0,0\na_1,1,0,1", "the names of two trials become the same"),
         ("trial,x,y\n1,0,0", "Rename x to col, and y to row if"),
         ("trial,action\n1,up", "there is no column 'row'"),
         ("trial,row,col,Row\n1,0,0,0", "the column 'row' is given twice"),
@@ -108,6 +109,35 @@ def test_everybody_may_have_a_trial_of_one_name(load):
 def test_a_bad_table_is_named(load, text, message):
     with pytest.raises(tom.InputError, match=f"trials.csv: .*{message}"):
         load(text)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "1,1,0,down\n1,2,0,down\n2,0,1,right",  # one more step would end on a goal
+        "1,0,1,right\n1,0,2,right\n1,0,2,",
+        "1,2,1,right",
+    ],
+)
+def test_straight_walks_that_could_have_the_cells_after_their_actions_are_refused(load, rows):
+    with pytest.raises(tom.InputError, match=r"every walk is straight.*start_row and start_col"):
+        load("trial,row,col,action\n" + rows)
+
+
+def test_a_first_move_into_a_wall_is_kept_where_no_row_is_the_start(load):
+    study = load("trial,start_row,start_col,row,col\n1,1,0,0,0\n2,1,0,1,0\n2,1,0,0,0\n")
+    assert [trial.path for trial in study] == [((1, 0), (0, 0)), ((1, 0), (1, 0), (0, 0))]
+
+
+def test_blocks_may_reuse_a_trials_number(load):
+    text = "Block,trial,start_row,start_col,action\n1,1,1,0,up\n1,2,1,0,down\n2,1,1,0,down\n"
+    assert [(trial.id, trial.path[1], trial.labels) for trial in load(text)] == [
+        ("1_1", (0, 0), {"block": 1, "trial": 1}),
+        ("1_2", (2, 0), {"block": 1, "trial": 2}),
+        ("2_1", (2, 0), {"block": 2, "trial": 1}),
+    ]
+    with pytest.raises(tom.InputError, match=r"row 4: trial '1' comes again after another.*'block'.*'step'"):
+        load(text.replace("Block", "part"))
 
 
 def test_several_worlds_need_a_column(load):

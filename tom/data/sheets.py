@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 from unicodedata import normalize
@@ -11,7 +11,7 @@ from unicodedata import normalize
 import numpy as np
 import pandas as pd
 
-from tom.errors import InputError, at
+from tom.errors import InputError, at, repeated
 
 from .documents import JSON_LINES, SUFFIXES, read_document, read_json_lines
 from .grids import Grid, as_text, check_size, read_grids
@@ -59,6 +59,9 @@ class Sheet:
                 raise InputError(f"{self.place(index[first[code]])}: {error}") from None
         return pd.Series(results[codes], index, dtype=object)
 
+    def test(self, holds: Callable[[str], object], column: pd.Series) -> pd.Series:
+        return self.each(holds, column).astype(bool)
+
 
 def missing(text: str) -> bool:
     return text.lower() in _MISSING
@@ -90,11 +93,11 @@ def read_sheet(path: Path, headers: Collection[str]) -> Sheet:
         if not grids:
             raise InputError("the file is empty")
         tops = {name: _header(grid, headers) for name, grid in grids.items()}
-        known = {name: sum(key(cell) in headers for cell in grids[name][top]) for name, top in tops.items()}
+        known = {name: sum(key(title) in headers for title in titles) for name, (_, titles) in tops.items()}
         name, *others = (name for name in known if known[name] == max(known.values()))
         if others:
             raise InputError(f"the data could be on the sheet {name!r} or {others[0]!r}; save one as a file of its own")
-        return _below(grids[name], tops[name], name if len(grids) > 1 else "")
+        return _below(grids[name], *tops[name], name if len(grids) > 1 else "")
 
 
 def sheet_of(table: pd.DataFrame, first_row: int = 2) -> Sheet:
@@ -127,15 +130,41 @@ def _records(document: object) -> pd.DataFrame:
     raise InputError("expected a list of entries, each with keys and values")
 
 
-def _header(grid: Grid, headers: Collection[str]) -> int:
-    """The first well-filled row that has a known header, or else the first well-filled row."""
+def _header(grid: Grid, headers: Collection[str]) -> tuple[int, list[str]]:
+    """The row at which the header ends, and its titles.
+
+    It is the first well-filled row that has a known title, or else the first well-filled row.
+    """
     filled = dict(islice(((index, sum(map(bool, row))) for index, row in enumerate(grid) if any(row)), 50))
     full = [index for index, count in filled.items() if 2 * count > max(filled.values())]
-    return next((index for index in full if any(key(cell) in headers for cell in grid[index])), full[0])
+    top = next((index for index in full if any(key(cell) in headers for cell in grid[index])), full[0])
+    for lower in (top, top + 1):
+        if 0 < lower < len(grid) and (titles := _two_rows(grid[lower - 1], grid[lower], headers)):
+            below = grid[lower + 1 : lower + 50]
+            if any(cell and cell == own for row in below for cell, own in zip(row, grid[lower], strict=False)):
+                continue  # it is a row of answers like the others
+            if below and below[0] and key(below[0][0]) in headers and not any(below[0][1:]):
+                return lower + 1, [below[0][0], *titles[1:]]  # pandas names the index on a third row
+            return lower, titles
+    return top, grid[top]
 
 
-def _below(grid: Grid, top: int, name: str) -> Sheet:
-    header, body = grid[top], grid[top + 1 :]
+def _two_rows(upper: list[str], lower: list[str], headers: Collection[str]) -> list[str] | None:
+    """The titles, if `upper` names groups of columns, as `task1` does above `red` and `blue`."""
+    titles, group, twice = [], "", set(repeated(filter(None, lower)))
+    pairs = list(zip_longest(upper, lower, fillvalue=""))
+    for above, below in pairs:
+        group = above or (group if below else "")
+        alone = below == group or (key(below) in headers and below not in twice)
+        titles.append(below if alone else f"{group} {below}".strip())
+    named = list(filter(None, titles))
+    spans = len(set(filter(None, upper))) < len(set(named)) == len(named)
+    is_split = twice or any(key(above) in headers and below in ("", above) for above, below in pairs)
+    return titles if spans and is_split and all(math.isnan(number(cell)) for cell in lower) else None
+
+
+def _below(grid: Grid, top: int, header: list[str], name: str) -> Sheet:
+    body = grid[top + 1 :]
     check_size(len(body), width := len(header))
     for index, row in enumerate(body):
         if len(row) != width:

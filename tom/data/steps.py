@@ -35,6 +35,8 @@ ROLES = {
 """The headers that are understood for each role. Of several, the first counts."""
 
 _OF_TRIAL = ("participant", "agent", "world", "goal", "judgement_steps", "start_row", "start_col")
+_BLOCKS = [name + end for name in ("session", "run", "block") for end in ("", "id", "number", "num", "no", "index")]
+_REUSED = "If trials reuse a name, add a column 'block'"
 _MOVES = {
     key(prefix + move + suffix): move for move in MOVES for prefix, suffix in (("", ""), ("arrow", ""), ("", "arrow"))
 }
@@ -59,11 +61,11 @@ class _Steps:
             if role in named:
                 self.table[role] = sheet.each(partial(_spell, names), self.table[role])
         for role in {"agent", "judgement_steps", "start_row", "start_col"} & named.keys():
-            self.table[role] = self.table[role].mask(sheet.each(missing, self.table[role]).astype(bool), "")
+            self.table[role] = self.table[role].mask(sheet.test(missing, self.table[role]), "")
         self.labels = sheet.cells.drop(columns=[*named.values(), *sheet.columns(["id", "path", "start", "actions"])])
         self.cells = self._cells("row", "col")
         self.starts = self._cells("start_row", "start_col")
-        self.doubtful = 0  # walks that would fit as well if each row had the cell after its action
+        self.start_has_a_row = True
         self.actions = sheet.each(_move, self.table["action"]).to_numpy() if "action" in named else None
 
     def _cells(self, row: str, col: str) -> np.ndarray:
@@ -83,33 +85,44 @@ class _Steps:
             self.labels = self.labels.assign(trial=table["trial"])
         fields = self._constants(table[[role for role in _OF_TRIAL if role in table]], ids, strict=True)
         labels = self._constants(self.labels, ids, strict=False)
+        walks = self._rows(ids)
+        if "step" not in table:
+            self._check_unbroken(ids, fields)
+        firsts = [rows[0] for rows in walks.values()]
+        if self.actions is None:
+            self.start_has_a_row = all(self.starts[row] in (None, self.cells[row]) for row in firsts)
         trials = []
-        for name, rows in self._rows(ids).items():
+        for (name, rows), typed in zip(walks.items(), table["trial"].to_numpy()[firsts], strict=True):
             given = {role: text for role, text in fields[name].items() if text and not role.startswith("start")}
             notes = {label: _label(text) for label, text in labels[name].items() if text}
             with at(self.sheet.place(rows[0])):
-                world = self._world(given.get("world"), table["trial"].iat[rows[0]])
+                world = self._world(given.get("world"), typed)
             path = self._path(world, rows)
             with at(f"{self.sheet.place(rows[0])}: trial {name!r}"):
                 if steps := given.get("judgement_steps"):
                     given["judgement_steps"] = re.sub(r"[][;]", " ", steps)
                 trials.append(Trial.from_entry(notes | given | {"id": name, "world": world.id, "path": path}))
-        if self.doubtful == len(trials):
-            raise InputError(
-                "every walk is straight, so a row's cell could be the one before its action or the one after; "
-                "add the columns start_row and start_col"
-            )
+        if self.actions is not None:
+            self._check_timing([self.worlds[trial.world] for trial in trials], list(walks.values()))
         return trials
 
     def _ids(self) -> tuple[pd.Series, bool]:
-        """Where several people have a trial of one name, everybody's name goes in front."""
+        """Where several people or blocks have a trial of one name, theirs go in front of every trial's."""
         table = self.table
-        for role in ("participant", "agent"):
-            if role in table and table[table[role] != ""].groupby("trial")[role].nunique().max() > 1:
-                if (unnamed := table[role] == "").any():
-                    raise self._refuse(unnamed.idxmax(), f"the {role} is empty, and the trial's name is not unique")
-                return table[role] + "_" + table["trial"], True
-        return table["trial"], False
+        columns = {role: table[role] for role in ("participant", "agent") if role in table}
+        columns |= {name: self.sheet.cells[name] for name in self.sheet.columns(_BLOCKS)}
+        parts = [table["trial"]]
+        for name, column in columns.items():
+            if name == "agent" and len(parts) > 1:
+                continue
+            if column.mask(column == "").groupby(parts).nunique().max() > 1:
+                if (unnamed := column == "").any():
+                    raise self._refuse(unnamed.idxmax(), f"the {name} is empty, and the trial's name is not unique")
+                parts.insert(-1, column)
+        ids = self.sheet.each(lambda *names: "_".join(names), *parts)
+        if ids.nunique() < ids.groupby(parts).ngroups:
+            raise InputError("joined by _, the names of two trials become the same; give each trial a name of its own")
+        return ids, len(parts) > 1
 
     def _constants(self, columns: pd.DataFrame, ids: pd.Series, strict: bool) -> dict[str, dict[str, Any]]:
         """For each trial, the columns that never change within one. A value may be written just once."""
@@ -137,9 +150,22 @@ class _Steps:
             groups[name] = rows = rows[steps[rows].argsort(kind="stable")]
             if (wrong := steps[rows] != np.arange(len(rows)) + first).any():
                 index, due = rows[wrong.argmax()], wrong.argmax() + first
-                fault = f"has step {steps[index]} twice" if steps[index] < due else f"has no step {due}"
+                fault = f"has step {steps[index]} twice. {_REUSED}" if steps[index] < due else f"has no step {due}"
                 raise self._refuse(index, f"trial {name!r} {fault}")
         return groups
+
+    def _check_unbroken(self, ids: pd.Series, fields: Mapping[str, Mapping[str, str]]) -> None:
+        """With no step numbers, a trial that one walker comes back to may be another of the same name."""
+        latest: dict[object, str] = {}
+        begun = set()
+        for index, name in ids[ids != ids.shift()].items():
+            walker = fields[name].get("participant"), fields[name].get("agent")
+            if name in begun and latest[walker] != name:
+                raise self._refuse(
+                    index, f"trial {name!r} comes again after another. {_REUSED}; if it goes on, a column 'step'"
+                )
+            latest[walker] = name
+            begun.add(name)
 
     def _world(self, name: str | None, trial: str) -> World:
         if found := self.world_names.find(name or trial):
@@ -167,7 +193,7 @@ class _Steps:
         for index, cell in visits:
             if cell is None:
                 raise self._refuse(index, "the row and the column are empty")
-        return visits if start in (None, visits[0][1]) else [(rows[0], start), *visits]
+        return visits if not start or (self.start_has_a_row and start == visits[0][1]) else [(rows[0], start), *visits]
 
     def _walked(self, world: World, rows: np.ndarray, start: Cell | None) -> list[tuple[int, Cell]]:
         """The first row may hold only the start, and the last only the end."""
@@ -187,22 +213,45 @@ class _Steps:
                 )
             after.append(visits[-1][1])
         # Loggers write the cell before the action, the cell after it, or the start again and again.
-        agreed = max(
-            next(
-                (n for n, (cell, due) in enumerate(zip(cells, way, strict=True)) if cell not in (None, due)), len(rows)
-            )
-            for way in (before, after if start_is_sure else before, [start] * len(rows))
-        )
-        if agreed < len(rows):
+        ways = before, after if start_is_sure else before, [start] * len(rows)
+        if (agreed := max(_agreement(cells, way) for way in ways)) < len(rows):
             raise self._refuse(
                 rows[agreed],
                 f"the actions do not lead to {list(cells[agreed])}. If each row has the cell after its action, "
                 "add the start cell, as a first row with no action or as the columns start_row and start_col",
             )
-        if not start_is_sure and all(cells) and len(set(actions)) == 1 and cells == before:
-            goals = world.goals.values()
-            self.doubtful += cells[-1] in goals or after[-1] not in goals
         return visits
+
+    def _check_timing(self, worlds: Sequence[World], walks: Sequence[np.ndarray]) -> None:
+        """Cells were taken to be before their actions. That is sure once they cannot be after them in some trial."""
+        assert self.actions is not None
+        guessed = False
+        for world, rows in zip(worlds, walks, strict=True):
+            cells, actions = self.cells[rows].tolist(), self.actions[rows].tolist()
+            if not all(cells):
+                return
+            steps = zip(cells, actions[1:], cells[1:], strict=False)
+            if any(cell != (world.after(before, action) if action else before) for before, action, cell in steps):
+                return
+            if actions[0] and not any(self.starts[rows]):
+                if not _can_end_at(world, actions[0], cells[0]):
+                    return
+                guessed |= len(cells) == 1 or len(set(cells)) > 1  # or else each row repeats the start
+        if guessed:
+            raise InputError(
+                "every walk is straight, so a row's cell could be the one before its action or the one after; "
+                "add the columns start_row and start_col"
+            )
+
+
+def _agreement(cells: Sequence[Cell | None], due: Sequence[Cell]) -> int:
+    """How many of the first cells are as they should be, or empty."""
+    return next((index for index, cell in enumerate(cells) if cell not in (None, due[index])), len(cells))
+
+
+def _can_end_at(world: World, move: str, cell: Cell) -> bool:
+    behind = cell[0] - MOVES[move][0], cell[1] - MOVES[move][1]
+    return not world.fault(behind) or world.after(cell, move) == cell
 
 
 def _check_columns(sheet: Sheet, named: Mapping[str, str]) -> None:

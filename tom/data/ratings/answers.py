@@ -21,6 +21,7 @@ class Answers:
         self.sheet = sheet
         self.live = pd.DataFrame()
         self.notes: list[str] = []
+        self.item_column = ""  # in a tidy table. It may hold the goal really pursued, and not the one that was rated
         self._dropped = [pd.DataFrame({"row": pd.Series(dtype=int), "reason": "", "detail": ""})]
 
     def drop(self, which: pd.Series, reason: str, describe: Callable[..., str], *columns: str) -> None:

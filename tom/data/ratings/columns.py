@@ -85,7 +85,7 @@ class Columns:
     def column(self, role: str) -> str | None:
         if role in self.given or role in self.fixed:
             return self.given.get(role)
-        found = [c for c in self.sheet.columns(ROLES[role]) if c not in self.given.values() and not self._names.find(c)]
+        found = [c for c in self.sheet.columns(ROLES[role]) if c not in self.given.values() and not self.is_mapped(c)]
         if len(found) > 1 and role == "trial":  # `trial` is often just a counter, beside the stimulus
             return max(found, key=lambda c: len(set(map(self.targets.trial, self.sheet.cells[c].unique())) - {""}))
         if len(found) > 1 and role != "participant" and key(found[0]) != role:
@@ -93,6 +93,9 @@ class Columns:
                 f"the {role} could be in the column {found[0]!r} or {found[1]!r}; map one, as in {role}={found[0]}"
             )
         return found[0] if found else None
+
+    def is_mapped(self, name: str) -> bool:
+        return bool(self._names.find(name))
 
     def mapped(self, name: str) -> Target | None:
         """What the user says that a column or a question rates."""

@@ -17,8 +17,10 @@ from .answers import Answers
 from .columns import Columns
 from .targets import Target, is_stimulus
 
-_RESPONSES = ("response", "responses", "buttonpressed")  # the last two in version 6
+_RESPONSES = ("response", "responses", "buttonpressed", "keypress")  # all but the first in version 6
+_ARROWS = {37: "arrowleft", 38: "arrowup", 39: "arrowright", 40: "arrowdown"}
 _ASKING = "survey|slider|button"
+_UNNAMED_KEY = "if the key {0!r} is a choice, map it, as in {0}=GOAL"
 _UNNAMED = "jsPsych stores only a position; give the labels of the buttons, in order"
 
 
@@ -34,9 +36,12 @@ def recognise(columns: Columns) -> bool:
 def read(answers: Answers, columns: Columns, labels: Sequence[str], lowest: float) -> None:
     sheet, rows = columns.sheet, columns.context()
     plugins = sheet.cells[sheet.columns(["trialtype"])[0]].str.lower()
-    asking = plugins.str.contains(_ASKING + "|keyboard" * ("rating" in columns.given))
     for name in sheet.columns(_RESPONSES):
-        rows["value"] = rows["value"].mask(sheet.each(missing, rows["value"]).astype(bool), sheet.cells[name])
+        values = sheet.each(_key_name, sheet.cells[name]) if key(name) == "keypress" else sheet.cells[name]
+        rows["value"] = rows["value"].mask(sheet.test(missing, rows["value"]), values)
+    keyboard = plugins.str.contains("keyboard")
+    pressed = keyboard & ~sheet.test(missing, rows["value"]) & sheet.test(columns.targets.trial, rows["trial"])
+    asking = plugins.str.contains(_ASKING) | (keyboard & _keys_answer(columns, set(rows["value"][pressed])))
     buttons = next((sheet.cells[name] for name in sheet.columns(["choices"])), pd.Series("", rows.index))
     rows = rows.assign(plugin=plugins, choices=buttons, asking=asking)
     sessions = _sessions(columns, rows)
@@ -45,7 +50,8 @@ def read(answers: Answers, columns: Columns, labels: Sequence[str], lowest: floa
         answers.notes.append("No column names the participants, so a new one begins where trial_index starts again.")
     if _carry_stimuli(columns, rows, sessions):
         answers.notes.append("Screens that name no trial were matched to the stimulus shown before them.")
-    answers.report("not a rating trial", plugins[~rows["asking"]])
+    answers.report("unnamed key", rows["value"][pressed & ~rows["asking"]].map(_UNNAMED_KEY.format))
+    answers.report("not a rating trial", plugins[~pressed & ~rows["asking"]])
 
     @cache
     def target(plugin: str, name: str, trial: str) -> Target:
@@ -65,9 +71,8 @@ def read(answers: Answers, columns: Columns, labels: Sequence[str], lowest: floa
 
     # A screen that shows no trial is instructions or demographics, unless a survey's questions name the trials.
     rows = rows[rows["asking"]]
-    shown = sheet.each(columns.targets.trial, rows["trial"]) != ""
-    other = ~shown & rows["plugin"].str.contains("button")
-    named = other & sheet.each(is_stimulus, rows["trial"]).astype(bool)
+    other = ~sheet.test(columns.targets.trial, rows["trial"]) & rows["plugin"].str.contains("button|keyboard")
+    named = other & sheet.test(is_stimulus, rows["trial"])
     answers.report("no such trial", rows["trial"][named].map(repr))
     answers.report("not a rating trial", rows["plugin"][other & ~named])
     rows = rows[~other]
@@ -83,6 +88,20 @@ def read(answers: Answers, columns: Columns, labels: Sequence[str], lowest: floa
         answers.notes.append(f"jsPsych counts Likert levels from 0, so {lowest:g} was added to each.")
 
 
+def _key_name(code: str) -> str:
+    """Version 6 stores a key's code, and later ones its name."""
+    if not code.isdecimal():
+        return code
+    return chr(value).lower().strip() if (value := whole(code)) in (32, *range(48, 91)) else _ARROWS.get(value, code)
+
+
+def _keys_answer(columns: Columns, keys: set[str]) -> bool:
+    """Whether the keys pressed at the stimuli are answers. They may only have moved on to the next screen."""
+    if "rating" in columns.given or any(map(columns.is_mapped, keys)):
+        return True
+    return bool(keys) and all(name.isdecimal() or columns.targets.goals.find(name) for name in keys)
+
+
 def _sessions(columns: Columns, rows: pd.DataFrame) -> pd.Series:
     """Each row's run of the experiment, from 1."""
     sheet = columns.sheet
@@ -95,12 +114,12 @@ def _sessions(columns: Columns, rows: pd.DataFrame) -> pd.Series:
 
 def _carry_stimuli(columns: Columns, rows: pd.DataFrame, sessions: pd.Series) -> bool:
     """If stimuli have screens of their own, give their trial to the questions that follow, named by their prompts."""
-    each, plugins = columns.sheet.each, rows["plugin"]
-    shown = each(columns.targets.trial, rows["trial"]) != ""
-    moved_on = each(missing, rows["value"]).astype(bool) | (plugins.str.contains("button") & (rows["value"] == "0"))
+    each, test, plugins = columns.sheet.each, columns.sheet.test, rows["plugin"]
+    shown = test(columns.targets.trial, rows["trial"])
+    moved_on = test(missing, rows["value"]) | (plugins.str.contains("button") & (rows["value"] == "0"))
     if not shown.any() or (shown & rows["asking"] & ~moved_on).any():
         return False
-    opens = shown | each(is_stimulus, rows["trial"]).astype(bool)
+    opens = shown | test(is_stimulus, rows["trial"])
     trials = rows["trial"].where(opens).groupby(sessions).ffill()
     follows = rows["asking"] & ~opens & trials.notna()
     prompts = each(lambda text: " ".join(re.sub(r"<[^<>]*>", " ", text).split()), rows["trial"])

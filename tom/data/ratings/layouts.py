@@ -27,13 +27,23 @@ def read_answers(columns: Columns, labels: Sequence[str], lowest: float) -> Answ
         answers.live["value"] = answers.live["value"].replace(qualtrics.UNANSWERED, "")
     else:
         layout = _plain(answers, columns)
+    _decode(answers, columns)
     for name in columns.unused:
-        raise InputError(f"the mapping has an {unknown('column or question', name, columns.sheet.cells)}")
+        raise InputError(f"the mapping has an {unknown('column, question or answer', name, columns.sheet.cells)}")
     answers.name_after_files()
     sheet = f" on the sheet {columns.sheet.name!r}" if columns.sheet.name else ""
     renamed = [f"The {role} is the column {name!r}." for role, name in columns.roles.items() if key(name) != role]
     answers.notes[:0] = [f"Read as {layout}{sheet}.", *renamed]
     return answers
+
+
+def _decode(answers: Answers, columns: Columns) -> None:
+    """What is left of the mapping may say which goal a key or a code stands for, as in `f=red`."""
+    if columns.unused:
+        values = answers.live["value"]
+        goals = {value: target.item for value in values.unique() if (target := columns.mapped(value)) and target.item}
+        answers.live["value"] = values.replace(goals)
+        answers.notes += [f"The answer {value!r} is a choice of {goal}." for value, goal in goals.items()]
 
 
 def _plain(answers: Answers, columns: Columns) -> str:
@@ -55,7 +65,7 @@ def _plain(answers: Answers, columns: Columns) -> str:
         if target := columns.mapped(question):
             parts = target.parts | {"question": ""}
             answers.live.loc[answers.live["question"] == question, list(parts)] = list(parts.values())
-    columns.roles["rating"] = str(rating)
+    columns.roles["rating"], answers.item_column = str(rating), columns.roles.get("item", "")
     return "a tidy table"
 
 

@@ -17,7 +17,7 @@ from tom.errors import InputError, at, unknown
 
 from . import matching
 from .answers import Answers
-from .choices import are_choices, choice_table
+from .choices import are_choices, choice_table, refuse_codes
 from .columns import Columns, headers, read_mapping
 from .layouts import read_answers
 from .levels import Scale, enclosing, is_likert, read_values
@@ -96,6 +96,8 @@ def _measure(
         live["rating"], choices = 1.0, True
     else:
         scale = read_values(answers, labels, scale)
+        if not (kind or scale):
+            refuse_codes(answers, study)
         individuals = (live["participant"] != "").any()
         choices = kind == "choice" or (not kind and individuals and scale in (None, (0, 1)) and are_choices(answers))
         kind = kind or (None if individuals else "mean")

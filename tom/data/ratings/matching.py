@@ -92,7 +92,7 @@ def match(answers: Answers, targets: Targets) -> None:
     if (live["participant"] == "").all():  # before any are dropped, so that a skipped answer keeps its turn
         live["turn"] = live.groupby([*CELL, "about"], sort=False).cumcount().to_numpy() + 1
 
-    blank = each(missing, live["value"]).astype(bool)
+    blank = answers.sheet.test(missing, live["value"])
     answers.drop(blank & ~(live["choice"] & (live["goal"] != "")), "empty", lambda _: "no answer", "value")
     answers.drop(answers.live["trial"] == "", "no such trial", repr, "typed_trial")
     answers.drop(
