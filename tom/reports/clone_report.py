@@ -23,14 +23,9 @@ MODELS = {
 }
 
 
-def _held_out(result: "CloneResult") -> pd.DataFrame:
-    table = result.comparison()
-    return table[table["split"] == result.held_out].set_index("model")
-
-
 @style()
 def clone_figure(result: "CloneResult", canvas: Canvas = Figure) -> Figure:
-    figure, rows = canvas(figsize=(10, 3.1)), _held_out(result)
+    figure, rows = canvas(figsize=(10, 3.1)), result.summary().set_index("model")
     axes = place(figure, 1.1, 0.35, 2.5, 2.2)
     forest(axes, rows, "nats", [result.chosen])
     axes.set(title="Surprise (lower is better)", xlabel="Nats a move")
@@ -60,9 +55,9 @@ def section(result: "CloneResult") -> Section:
         f"into {parts}.",
         list(_findings(result)),
         list(_limits(result, sizes)),
-        cards=[Card("The models compared", caption, image(clone_figure(result))), *_teamwork(result)],
+        cards=[Card("The models compared", caption, image(result.figures["comparison"])), *_teamwork(result)],
         tables={
-            f"On the {result.held_out} people": _held_out(result).reset_index().iloc[:, [0, *range(4, 10)]],
+            f"On the {result.held_out} people": result.summary(),
             "Accuracy in each split": accuracy.reset_index(),
             "Fitted settings, with 95% intervals over people": result.parameters(),
             "Settings tried for the networks on planes": result.tunings(),
@@ -86,7 +81,7 @@ def _teamwork(result: "CloneResult") -> list[Card]:
 
 
 def _findings(result: "CloneResult") -> Iterator[str]:
-    rows = _held_out(result)
+    rows = result.comparison().query("split == @result.held_out").set_index("model")
     best, boltzmann = rows.loc[result.chosen], rows.loc["boltzmann"]
     yield (
         f"The chosen model, {result.chosen}, predicts {estimate(best, 'accuracy', '.1%')} of moves, at "

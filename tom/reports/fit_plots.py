@@ -17,13 +17,8 @@ if TYPE_CHECKING:
 MOST_STIMULI = 48
 
 
-def figures(result: "FitResult") -> dict[str, Figure]:
-    makers = {"comparison": comparison_figure, "scatter": _scatter, "stimuli": _stimuli, "checks": _checks}
-    return {name: make(result) for name, make in makers.items()}
-
-
 @style()
-def comparison_figure(result: "FitResult", canvas: Canvas = Figure) -> Figure:
+def _comparison(result: "FitResult", canvas: Canvas = Figure) -> Figure:
     rows = result.comparison().set_index("model")
     height = 0.26 * len(rows) + 0.2
     figure = canvas(figsize=(10, height + 0.75))
@@ -43,25 +38,17 @@ def comparison_figure(result: "FitResult", canvas: Canvas = Figure) -> Figure:
 
 
 @style()
-def _scatter(result: "FitResult") -> Figure:
+def _scatter(result: "FitResult", canvas: Canvas = Figure) -> Figure:
     scores = result.comparison().set_index("model")["r"]
     columns = math.ceil(len(scores) / 2) if len(scores) > 5 else len(scores)
     side = min(9.3 / columns, 2.3)
-    figure = Figure(figsize=(10, math.ceil(len(scores) / columns) * (side + 0.25) + 0.35))
+    figure = canvas(figsize=(10, math.ceil(len(scores) / columns) * (side + 0.25) + 0.35))
     for number, (name, rows) in enumerate(result.predictions().groupby("model", sort=False)):
         (row, column), rows = divmod(number, columns), rows[result.scorer.counted].head(2000)
         axes = place(figure, 0.65 + side * column, 0.45 + (side + 0.25) * row, side - 0.3, side - 0.3)
         diagonal(axes, 0, 1)
-        colour = ACCENT if name == "selected" else INK
-        axes.plot(
-            rows["predicted_scaled"],
-            rows["observed_scaled"],
-            "o",
-            color=colour,
-            markersize=3,
-            alpha=0.65,
-            markeredgewidth=0,
-        )
+        dots: dict = {"color": ACCENT if name == "selected" else INK, "markersize": 3, "markeredgewidth": 0}
+        axes.plot(rows["predicted_scaled"], rows["observed_scaled"], "o", alpha=0.65, **dots)
         title = f"{name}\n" + (f"r = {scores[name]:.2f}" if np.isfinite(scores[name]) else "")
         axes.set_title(title, fontsize=8.5, pad=3)
         lowest = number + columns >= len(scores)
@@ -71,7 +58,7 @@ def _scatter(result: "FitResult") -> Figure:
 
 
 @style()
-def _stimuli(result: "FitResult") -> Figure:
+def _stimuli(result: "FitResult", canvas: Canvas = Figure) -> Figure:
     """People beside the selected model, moment by moment. Lines join what one agent was seen to do."""
     panel, rows = result.folds.panel, result.predictions().query("model == 'selected'")
     rows = rows.assign(agent=panel.moments["agent"].to_numpy()[panel.moment], error=result.scorer.standard_errors())
@@ -79,7 +66,7 @@ def _stimuli(result: "FitResult") -> Figure:
     one_item, one_step = rows["item"].nunique() == 1, rows["trial"].is_unique
     names = rows["trial"].map(lambda name: short(name, 14)) + ("" if one_step else " at " + rows["step"].astype(str))
     names += "" if one_item else ": " + rows["item"].map(lambda name: short(name, 8))
-    figure = Figure(figsize=(10, 2.9 + 0.07 * names.str.len().max()))
+    figure = canvas(figsize=(10, 2.9 + 0.07 * names.str.len().max()))
     axes, rows = place(figure, 0.7, 0.4, 9.1, 2.3), rows.assign(place=np.arange(len(rows)))
     people: dict = {"color": INK, "marker": "o", "markersize": 4, "linestyle": "none"}
     model: dict = {"color": ACCENT, "marker": "D", "markersize": 4, "markerfacecolor": "white", "linewidth": 1}
@@ -98,9 +85,9 @@ def _stimuli(result: "FitResult") -> Figure:
 
 
 @style()
-def _checks(result: "FitResult") -> Figure:
+def _checks(result: "FitResult", canvas: Canvas = Figure) -> Figure:
     observed, simulated = result.fitted[result.best].checks
-    figure = Figure(figsize=(10, 2.0))
+    figure = canvas(figsize=(10, 2.0))
     for column, (name, value) in enumerate(observed.items()):
         axes = place(figure, 0.2 + 2.45 * column, 0.35, 2.15, 1.25)
         axes.hist(simulated[name], np.histogram_bin_edges([*simulated[name], value], 24).tolist(), color="#c9ced4")
@@ -109,3 +96,6 @@ def _checks(result: "FitResult") -> Figure:
         axes.spines["left"].set_visible(False)
         axes.locator_params(axis="x", nbins=4)
     return figure
+
+
+FIGURES = {"comparison": _comparison, "scatter": _scatter, "stimuli": _stimuli, "checks": _checks}

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from .fit_plots import MOST_STIMULI, figures
+from .fit_plots import MOST_STIMULI
 from .pages import Card, Section, count, describe_agent, estimate, image, listing, percent
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ KINDS = {"choice": "forced choices", "likert": "Likert ratings", "slider": "slid
 
 
 def section(result: "FitResult") -> Section:
-    panel, table, drawn = result.folds.panel, result.comparison().set_index("model"), figures(result)
+    panel, table = result.folds.panel, result.comparison().set_index("model")
     noun = "simulated participant" if panel.people.str.startswith("simulated").all() else "participant"
     people = "" if result.ratings.kind == "mean" else f" from {count(len(panel.people), noun)}"
     units = count(len(result.folds.units), "agent" if _chained(result) else "trial")
@@ -56,24 +56,18 @@ def section(result: "FitResult") -> Section:
     }
     parameters = result.parameters()
     shown = ["parameter", "median", "low", "high", "sd_over_prior", "r_hat", "ess"]
+    scores = table[["r", "r_low", "r_high", "r2", "rmse", "agreement", "cross_entropy", "wins", "weight"]]
+    loo, left_out = table.drop("selected").loc[:, "elpd_loo":], "participants" if panel.individual else "moments"
     return Section(
         "Observers fitted to ratings",
         f"Which observer best predicts what people inferred about {result.about}? The data is "
         f"{KINDS[result.ratings.kind]}{people}, on {count(panel.moments['trial'].nunique(), 'trial')}.",
         list(_findings(result, table)),
         list(_limits(result, table)),
-        cards=[Card(*captions[name], image(figure)) for name, figure in drawn.items()],
+        cards=[Card(*captions[name], image(figure)) for name, figure in result.figures.items()],
         tables={
-            "On stimuli left out": table[
-                ["r", "r_low", "r_high", "r2", "rmse", "agreement", "cross_entropy", "wins", "weight"]
-            ]
-            .dropna(axis=1, how="all")
-            .reset_index(),
-            f"With {'participants' if panel.individual else 'moments'} left out (LOO), and the sampler": table.drop(
-                "selected"
-            )
-            .loc[:, "elpd_loo":]
-            .reset_index(),
+            "On stimuli left out": scores.dropna(axis=1, how="all").reset_index(),
+            f"With {left_out} left out (LOO), and the sampler": loo.reset_index(),
             f"Parameters of {result.best}, with 95% intervals": parameters[parameters["model"] == result.best][shown],
         },
         settings={
@@ -102,26 +96,20 @@ def _findings(result: "FitResult", table: pd.DataFrame) -> Iterator[str]:
             f"reach about {result.ceiling['r']:.2f}."
         )
     rivals = table["wins"].drop(result.best).loc[lambda wins: wins >= 0.05].sort_values(ascending=False)
+    running = listing(f"{name} ({percent(wins)})" for name, wins in rivals.items())
     yield (
         f"The {result.best} model predicts best in {percent(table.loc[result.best, 'wins'])} of resamples of the "
-        "stimuli"
-        + (
-            f"; still in the running: {listing(f'{name} ({percent(w)})' for name, w in rivals.items())}."
-            if len(rivals)
-            else "."
-        )
+        "stimuli" + (f"; still in the running: {running}." if running else ".")
     )
-    if (
-        "chance" in table.index
-        and (worse := table.index[table["cross_entropy"] > table.loc["chance", "cross_entropy"] + 1e-3]).size
-    ):
+    entropy = table["cross_entropy"]
+    if (worse := table.index[entropy > entropy.get("chance", np.inf) + 1e-3]).size:
         yield f"By cross-entropy these are worse than chance: {listing(worse)}."
 
 
 def _limits(result: "FitResult", table: pd.DataFrame) -> Iterator[str]:
     if (unmixed := table.index[table["r_hat"] > 1.01]).size:
         yield f"The chains of {listing(unmixed)} have not mixed, so distrust their parameters and their LOO."
-    if table.get("r", {}).get("standard-unfitted", 0) < -0.2:
+    if table["r"].get("standard-unfitted", 0) < -0.2:
         yield "People's ratings run against the observer's belief. Is the scale reversed, or are two goals swapped?"
     if (dispersion := table.loc[result.best, "dispersion"]) > max(2, 1 + 6 / len(result.folds.panel.moments) ** 0.5):
         yield (

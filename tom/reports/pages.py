@@ -8,16 +8,21 @@ from dataclasses import dataclass, field
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
 
 import jinja2
 import pandas as pd
+from cachetools import cached
 from matplotlib.figure import Figure
+from PIL import Image
 
 from tom.minds.agents import Agent
 
 from .drawing import style
 
 MOST_ROWS = 200
+_TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader("tom.reports"), autoescape=True, trim_blocks=True)
 
 
 @dataclass(frozen=True)
@@ -40,11 +45,11 @@ class Section:
     columns: int = 1
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     settings: dict[str, str] = field(default_factory=dict)
+    commands: dict[str, str] = field(default_factory=dict)  # each with what it does
 
 
 def page(title: str, sections: Sequence[Section]) -> str:
-    environment = jinja2.Environment(loader=jinja2.PackageLoader("tom.reports"), autoescape=True, trim_blocks=True)
-    template = environment.get_template("report.html")
+    template = _TEMPLATES.get_template("report.html")
     return template.render(title=title, sections=sections, most_rows=MOST_ROWS, version=version("tom-engine"))
 
 
@@ -53,24 +58,43 @@ def page_writer(title: str, sections: Sequence[Section]) -> Callable[[Path], obj
 
 
 @style()
+def _rendered(figure: Figure, kind: str, **options: Any) -> bytes:
+    with io.BytesIO() as file, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # in an SVG, the browser draws text with its own fonts
+        figure.savefig(file, format=kind, **options)
+        return file.getvalue()
+
+
+@cached(WeakKeyDictionary(), key=lambda figure: figure)  # a report and the file beside it share one rendering
+def _svg(figure: Figure) -> bytes:
+    return _rendered(figure, "svg", metadata=dict.fromkeys(["Date", "Creator", "Type", "Format"]))
+
+
+def png(figure: Figure, dpi: float = 200) -> bytes:
+    """On white, and in 256 colours, which takes a third of the space."""
+    drawn = Image.open(io.BytesIO(_rendered(figure, "png", dpi=dpi, facecolor="white", bbox_inches="tight"))).convert(
+        "RGB"
+    )
+    with io.BytesIO() as file:
+        drawn.quantize(method=Image.Quantize.MEDIANCUT).save(file, "png", optimize=True)
+        return file.getvalue()
+
+
+def data_address(picture: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(picture).decode()}"
+
+
 def image(figure: Figure) -> str:
-    """A figure as an SVG data address, which a reader can save and use at any size."""
-    svg = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text, with its own fonts
-        figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None, "Type": None, "Format": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+    """A finished figure as an SVG data address, which a reader can save and use at any size."""
+    return data_address(_svg(figure), "svg+xml")
 
 
 def figure_writers(figures: Mapping[str, Figure], kinds: Sequence[str] = ("svg", "pdf")) -> dict[str, Callable]:
-    return {f"{name}.{kind}": partial(_save, figure) for name, figure in figures.items() for kind in kinds}
+    return {f"{name}.{kind}": partial(_save, figure, kind) for name, figure in figures.items() for kind in kinds}
 
 
-@style()
-def _save(figure: Figure, path: Path) -> None:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(path)
+def _save(figure: Figure, kind: str, path: Path) -> None:
+    path.write_bytes({"svg": _svg, "png": png, "pdf": partial(_rendered, kind="pdf")}[kind](figure))  # type: ignore[operator]
 
 
 def estimate(row: pd.Series, name: str, form: str) -> str:

@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 from tom.inference.posterior import Posterior
 from tom.inference.priors import Discrete
 
-from .drawing import CROSS, Canvas, draw_map, goal_key, legend, place, probability_axis, short, style
+from .drawing import CROSS, Canvas, draw_map, goal_key, legend, place, probability_axis, short, spread, style
 from .looks import GREY, Look, looks
 
 if TYPE_CHECKING:
@@ -25,17 +25,12 @@ WIDTH = 10.0
 DENSITY = LinearSegmentedColormap.from_list("density", ["white", "#b9c6d6", "#33485f"])
 
 
-def panel_trials(count: int) -> list[int]:
-    """Which of an agent's trials are drawn: all, or a spread that includes the first and the last."""
-    return np.unique(np.linspace(0, count - 1, MOST_PANELS).round().astype(int)).tolist()
-
-
 @style()
 def preference_figure(result: "PreferenceResult", agent: str, canvas: Canvas) -> Figure:
     """A column for each trial, with its map over the posterior (and the exact one, to compare); then the trend."""
     trials = result.study.agents[agent]
     results = [result, *filter(None, [result.exact])]
-    panels = panel_trials(len(trials))
+    panels = spread(len(trials), MOST_PANELS)
     pitch = min((WIDTH - 0.9) / len(panels), 2.9)
     side = min(pitch - 0.32, 1.6)
     trend_top = 0.75 + side + len(results) * (side + 0.5) + 0.45
@@ -64,6 +59,15 @@ def preference_figure(result: "PreferenceResult", agent: str, canvas: Canvas) ->
 
     tables = [source.rows(agent) for source in results]
     _draw_trend(place(figure, 0.75, trend_top, 3.0, 1.65), place(figure, 4.5, trend_top, 3.0, 1.65), tables, goal_looks)
+    return figure
+
+
+@style()
+def trend_figure(result: "PreferenceResult", agent: str) -> Figure:
+    figure, rows = Figure(figsize=(9.3, 2.5)), result.rows(agent)
+    chance, reward = place(figure, 0.75, 0.35, 3.0, 1.65), place(figure, 4.5, 0.35, 3.0, 1.65)
+    _draw_trend(chance, reward, [rows], looks(rows["goal"].unique()))
+    chance.set_title(short(agent, 40), loc="left")
     return figure
 
 

@@ -1,97 +1,120 @@
-"""A team game as an animation."""
+"""A team game: its board, a play beside the beliefs over time, and an animation."""
 
 import io
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from PIL import Image
 
 from tom.data.games import Game
 from tom.data.logs import Play
 
-from .drawing import INK, draw_floor, place, short, style
+from .drawing import INK, Canvas, draw_floor, key_beside, legend, place, probability_axis, short, spread, style
 from .looks import COLOURS, GREY
 
 LOOKS = {"AI": (COLOURS["orange"], "s"), "Human": (COLOURS["blue"], "o")}
 MARKS = {"star": ("*", 0.88), "triangle": ("^", 0.66)}
 QUESTIONS = {
-    "heading": ("The AI thinks the human is heading for", "star", "triangle", "Human"),
-    "believes": ("The human, if following, thinks the AI is heading for", "star", "triangle", "AI"),
-    "follows": ("The AI thinks the human is", "following", "leading", ""),
+    "heading": ("The AI thinks the human is heading for", "star", "triangle", LOOKS["Human"][0]),
+    "believes": ("The human, if following, thinks the AI is heading for", "star", "triangle", LOOKS["AI"][0]),
+    "follows": ("The AI thinks the human is", "following", "leading", GREY),
+}
+LINES = {
+    "heading": ("Partner is heading for the star", "-"),
+    "believes": ("Partner, if following, reads the AI as going for the star", "--"),
+    "follows": ("Partner is following the AI", ":"),
 }
 MOST_FRAMES = 60
+
+
+def _goal_look(player: str, goal: str) -> dict:
+    """The AI's goals are hollow, so that the two sides differ without colour too."""
+    colour = LOOKS[player][0]
+    face = "white" if player == "AI" else colour
+    return {"marker": MARKS[goal][0], "color": colour, "markerfacecolor": face, "markeredgewidth": 1.3, "ls": "none"}
+
+
+def _player_look(player: str) -> dict:
+    return {"marker": LOOKS[player][1], "color": LOOKS[player][0], "markeredgecolor": INK, "ls": "none"}
+
+
+def draw_game(figure: Figure, box: tuple[float, ...], game: Game, paths: Sequence[Sequence[tuple[int, int]]]) -> None:
+    """The board or boards, within a box as for `place`, and each player at the end of its path."""
+    left, top, width, height = box
+    across = width if game.shared else (width - 0.15) / 2
+    for seat, (player, world, path) in enumerate(zip(LOOKS, game.worlds, paths, strict=True)):
+        if (is_ai := player == "AI") or not game.shared:
+            axes = place(figure, left + seat * (width - across), top, across, height)
+            size = min(draw_floor(axes, world), 32)
+        for goal, (row, column) in world.goals.items():
+            axes.plot(column, row, markersize=max(MARKS[goal][1] * size, 8), **_goal_look(player, goal))
+        trail, (y, x) = np.array(path, float)[:, ::-1] + (0.07 if is_ai else -0.07), path[-1]
+        axes.plot(*trail.T, "--" if is_ai else "-", color=LOOKS[player][0], linewidth=1.6, alpha=0.8)
+        if path[-1] in world.goals.values():  # stop at the goal's edge, to leave it in view
+            y, x = 0.25 * np.array(path[-1]) + 0.75 * np.array(path[path.index(path[-1]) - 1])
+        axes.plot(x, y, markersize=max(0.62 * size, 7), zorder=4, **_player_look(player))
+        letters: dict = {"fontsize": max(0.3 * size, 4), "weight": "bold", "color": INK if is_ai else "white"}
+        axes.text(x, y, "AI" if is_ai else "H", ha="center", va="center_baseline", zorder=5, **letters)
+
+
+def game_key(figure: Figure, beside: float) -> None:
+    entries = {}
+    for player in LOOKS:
+        entries[player] = Line2D([], [], **_player_look(player))
+        entries |= {f"{player}'s {goal}": Line2D([], [], markersize=8, **_goal_look(player, goal)) for goal in MARKS}
+    key_beside(figure, entries, beside)
+
+
+def draw_team_beliefs(axes: Axes, beliefs: pd.DataFrame) -> dict[str, object]:
+    """The collaborator's three beliefs, step by step. Returns the lines by what they mean."""
+    probability_axis(axes, "The AI's belief")
+    axes.set_xlabel("Steps played")
+    return {
+        label: axes.plot(beliefs[name], dashes, color=QUESTIONS[name][3], linewidth=1.8)[0]
+        for name, (label, dashes) in LINES.items()
+    }
+
+
+@style()
+def play_figure(game: Game, play: Play, beliefs: pd.DataFrame, canvas: Canvas = Figure) -> Figure:
+    figure = canvas(figsize=(10, 3.1))
+    draw_game(figure, (0.1, 0.15, 4.2, 2.8), game, (play.ai, play.human))
+    axes = place(figure, 5.2, 0.8, 4.5, 1.8)
+    legend(axes, draw_team_beliefs(axes, beliefs), width=60, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0)
+    return figure
 
 
 @style()
 def animation(game: Game, play: Play, beliefs: pd.DataFrame) -> bytes:
     frames = []
-    for step in np.unique(np.linspace(0, len(beliefs) - 1, MOST_FRAMES).round().astype(int)):
-        canvas = FigureCanvasAgg(frame(game, play, beliefs, step))
+    for step in spread(len(beliefs), MOST_FRAMES):
+        canvas = FigureCanvasAgg(_frame(game, play, beliefs, step))
         canvas.draw()
-        frames.append(Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"))
+        frames.append(Image.fromarray(np.asarray(canvas.buffer_rgba())))
     durations, gif = [*[600] * (len(frames) - 1), 2500], io.BytesIO()
     frames[0].save(gif, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0)
     return gif.getvalue()
 
 
-def frame(game: Game, play: Play, beliefs: pd.DataFrame, step: int) -> Figure:
+def _frame(game: Game, play: Play, beliefs: pd.DataFrame, step: int) -> Figure:
     figure = Figure(figsize=(10, 3.9), dpi=110)
-    boards = (
-        [place(figure, 0.9, 0.45, 3.3, 3.3)] * 2
-        if game.shared
-        else [place(figure, 0.1 + 2.75 * n, 0.8, 2.6, 2.6) for n in (0, 1)]
-    )
-    for axes, name, world, path in zip(boards, LOOKS, game.worlds, (play.ai, play.human), strict=True):
-        size, (colour, marker) = min(draw_floor(axes, world), 32), LOOKS[name]
-        for goal, (row, column) in world.goals.items():
-            # The AI's goals are hollow, so that the two sides differ without colour too.
-            face = "white" if name == "AI" else colour
-            axes.plot(
-                column,
-                row,
-                MARKS[goal][0],
-                markersize=max(MARKS[goal][1] * size, 8),
-                color=colour,
-                markerfacecolor=face,
-                markeredgewidth=1.5,
-            )
-        trail = np.array(path[: step + 1], float)[:, ::-1] + (0.07 if name == "AI" else -0.07)
-        axes.plot(*trail.T, color=colour, linewidth=1.6, linestyle="--" if name == "AI" else "-", alpha=0.8)
-        axes.plot(
-            *path[step][::-1], marker, color=colour, markersize=max(0.62 * size, 7), markeredgecolor=INK, zorder=4
-        )
-        axes.text(
-            *path[step][::-1],
-            "AI" if name == "AI" else "H",
-            ha="center",
-            va="center_baseline",
-            zorder=5,
-            fontsize=max(0.3 * size, 4),
-            weight="bold",
-            color=INK if name == "AI" else "white",
-        )
+    draw_game(figure, (0.1, 0.45, 5.35, 3.3), game, (play.ai[: step + 1], play.human[: step + 1]))
     ending = f": {play.outcome.replace('_', '-')}" if play.outcome and step == len(beliefs) - 1 else ""
     figure.text(0.015, 0.93, f"Game {short(game.id)}, step {step} of {game.steps}{ending}", fontsize=11, weight="bold")
-    for row, (name, (title, left, right, owner)) in enumerate(QUESTIONS.items()):
-        colour = LOOKS[owner][0] if owner else GREY
-        _bar(
-            place(figure, 5.9, 0.85 + 1.05 * row, 3.8, 0.26),
-            float(beliefs[name].iloc[step]),
-            title,
-            left,
-            right,
-            colour,
-        )
+    for row, (name, question) in enumerate(QUESTIONS.items()):
+        _bar(place(figure, 5.9, 0.85 + 1.05 * row, 3.8, 0.26), float(beliefs[name].iloc[step]), *question)
     return figure
 
 
 def _bar(axes: Axes, chance: float, title: str, left: str, right: str, colour: str) -> None:
     axes.barh([0, 0], [chance, 1 - chance], left=[0, chance], color=[colour, "#e4e7eb"], height=1)
     axes.set(xlim=(0, 1), ylim=(-0.5, 0.5))
-    axes.set_title(title, loc="left", fontsize=10)
+    axes.text(0, 0.8, title, fontsize=10)
     axes.text(0, -0.75, f"{left} {chance:.0%}", va="top", fontsize=10)
     axes.text(1, -0.75, f"{right} {1 - chance:.0%}", va="top", ha="right", fontsize=10)
     axes.set_axis_off()

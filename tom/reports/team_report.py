@@ -1,13 +1,13 @@
 """Team games in plots and words."""
 
-import base64
 from typing import TYPE_CHECKING
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from .drawing import forest, place, short, style
-from .pages import Card, Section, count, estimate, image
+from .drawing import Canvas, forest, place, short, style
+from .pages import Card, Section, count, data_address, estimate, image
+from .replay import play_figure
 
 if TYPE_CHECKING:
     from tom.results.teams import TeamResult
@@ -23,14 +23,12 @@ MOST_ROWS = 60
 
 
 @style()
-def team_figure(result: "TeamResult") -> Figure:
+def team_figure(result: "TeamResult", canvas: Canvas = Figure) -> Figure:
     rows = result.table().head(MOST_ROWS)
     rows = rows.iloc[rows.groupby("partner", sort=False).ngroup().argsort(kind="stable")]
-    rows.index = (
-        rows["partner"].map(lambda name: short(name, 18)) + ", " + rows["agent"].map(lambda name: short(name, 18))
-    )
+    rows.index = [f"{short(row.partner, 18)}, {short(row.agent, 18)}" for row in rows.itertuples()]
     height = 0.24 * len(rows) + 0.2
-    figure = Figure(figsize=(10, height + 0.7))
+    figure = canvas(figsize=(10, height + 0.7))
     for column, (name, title) in enumerate(TITLES.items()):
         axes = place(figure, 2.3 if column == 0 else 3.3 + 1.35 * column, 0.35, 1.95 if column == 0 else 0.98, height)
         forest(axes, rows, name, rows.index[rows["agent"] == "collaborator"])
@@ -44,7 +42,7 @@ def team_figure(result: "TeamResult") -> Figure:
     return figure
 
 
-def section(result: "TeamResult", replay: bytes) -> Section:
+def section(result: "TeamResult", play: str | None = None) -> Section:
     table, simulated = result.table(), result.unit == "game"
     shows = [
         f"With {partner}: "
@@ -55,20 +53,22 @@ def section(result: "TeamResult", replay: bytes) -> Section:
     limits = ["The partners are simulated. Real people may play differently."] * simulated
     limits += [f"{count(result.abandoned, 'play')} stopped before the end, and are left out."] * bool(result.abandoned)
     limits += ["The intervals are for other people in these same games."] * (not simulated)
-    limits += ["The replay's beliefs are the collaborator's reading of the moves, whichever AI played."]
-    watch = "The AI is the square, with hollow goals. Both must end on stars, or both on triangles."
+    limits += ["The beliefs are the collaborator's reading of the moves, whichever AI played."]
+    ended = f"By partner and agent, with 95% intervals over {result.unit}s."
+    game, chosen, beliefs = result.played(play)
+    watch = (
+        f"Play {chosen.id}: {chosen.agent or 'the AI'} with {chosen.participant or 'a person'}. The AI is the square, "
+        "with hollow goals. Both must end on stars, or both on triangles."
+    )
     return Section(
         "Team games",
         f"{count(int(table['episodes'].sum()), 'episode')} of {count(len(result.log.games), 'game')}.",
         shows,
         limits,
         cards=[
-            Card(
-                "How the games ended",
-                f"By partner and agent, with 95% intervals over {result.unit}s.",
-                image(team_figure(result)),
-            ),
-            Card("A replay", watch, "data:image/gif;base64," + base64.b64encode(replay).decode()),
+            Card("How the games ended", ended, image(result.figures["team"])),
+            Card("Beliefs over one game", watch, image(play_figure(game, chosen, beliefs))),
+            Card("A replay", "The same game, a step at a time.", data_address(result.replay(play), "gif")),
         ],
         tables={"Rates": result.summary()},
     )

@@ -22,7 +22,7 @@ class AssistResult(Saved):
         self.advice, self.risk, self._listed = advice, risk, listed
 
     def __repr__(self) -> str:
-        return f"AssistResult\n{self.summary().round(3).to_string(index=False, na_rep='')}"
+        return self._over_summary("AssistResult: the change that each assistant picks")
 
     def table(self) -> pd.DataFrame:
         """For each agent, from the best change down: the expected `benefit`, its 90% interval, and `p_harm`."""

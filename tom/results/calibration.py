@@ -20,7 +20,7 @@ class Calibration(Saved):
         self._table, self.settings = table, settings
 
     def __repr__(self) -> str:
-        return f"Calibration over {self._table['run'].nunique()} runs\n{self.summary().round(3)}"
+        return self._over_summary(f"Calibration over {self._table['run'].nunique():,} runs")
 
     def table(self) -> pd.DataFrame:
         """For each run, method, update and parameter: the posterior's summary, the `truth` and its `rank`."""

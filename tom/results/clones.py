@@ -39,16 +39,14 @@ class CloneResult(Saved):
     seed: int
 
     def __repr__(self) -> str:
-        rows = self.comparison().query("split == @self.held_out").drop(columns="split").set_index("model")
-        table = rows.iloc[:, :8].round(3).to_string()
-        return f"CloneResult: {self.chosen} was chosen. On {self.held_out} people:\n{table}"
+        return self._over_summary(f"CloneResult: {self.chosen} was chosen. Scores on the {self.held_out} people")
 
     @property
     def agent(self) -> Agent:
         """The chosen model."""
         return self.agents[self.chosen]
 
-    @property
+    @cached_property
     def held_out(self) -> str:
         return "test" if (self._moves["split"] == "test").any() else "validation"
 
@@ -62,14 +60,25 @@ class CloneResult(Saved):
         rows = self._moves[(self._moves["model"] == (model or self.chosen)) & (self._moves["split"] == "test")]
         return rows[["trial", "step", "probability", "top", "participant"]].reset_index(drop=True)
 
+    table = predictions
+
+    def summary(self) -> pd.DataFrame:
+        """Each model's `nats` a move and `accuracy` on the people held out, with 95% intervals."""
+        rows = self._comparison[self._comparison["split"] == self.held_out]
+        return rows.filter(regex="^(model|nats|accuracy)").reset_index(drop=True)
+
+    @cached_property
+    def _by_person(self) -> pd.DataFrame:
+        return _sums(self._moves)
+
     def people(self) -> pd.DataFrame:
         """For each participant and model: the split, and the mean `nats` and `accuracy` over their moves."""
-        sums = _sums(self._moves)
+        sums = self._by_person
         return sums.assign(**sums[["nats", "accuracy"]].div(sums["moves"], axis=0)).reset_index()
 
     @cached_property
     def _comparison(self) -> pd.DataFrame:
-        return _compare(self._moves, self.chosen, self.seed)
+        return _compare(self._by_person, self.chosen, self.seed)
 
     def comparison(self) -> pd.DataFrame:
         """For each split and model: `nats` a move, `accuracy`, and `extra_nats` over the chosen model, each with a
@@ -79,7 +88,7 @@ class CloneResult(Saved):
     def teamwork(self) -> pd.DataFrame | None:
         """For a game log, the same for four networks that do not know the goal: with both players' history, with a
         level-1 observer's belief about the AI, with both and with neither. `extra_nats` are over the one with both."""
-        return None if self._team_moves is None else _compare(self._team_moves, "history and belief", self.seed)
+        return None if self._team_moves is None else _compare(_sums(self._team_moves), "history and belief", self.seed)
 
     def parameters(self) -> pd.DataFrame:
         """The fitted settings of the models that have readable ones, with 95% intervals over people."""
@@ -97,6 +106,13 @@ class CloneResult(Saved):
 
         return clone_figure(self, shown)
 
+    @cached_property
+    def figures(self) -> dict[str, "Figure"]:
+        """Those that the report and the files share."""
+        from tom.reports.clone_report import clone_figure
+
+        return {"comparison": clone_figure(self)}
+
     def report(self) -> str:
         from tom.reports.clone_report import section
         from tom.reports.pages import page
@@ -104,23 +120,15 @@ class CloneResult(Saved):
         return page(f"Cloned behaviour: {self.study.name}", [section(self)])
 
     def files(self) -> dict[str, Writer]:
-        from tom.reports.clone_report import clone_figure
         from tom.reports.pages import figure_writers
 
-        tables = (
-            "predictions",
-            "comparison",
-            "people",
-            "parameters",
-            "tunings",
-            *["teamwork"] * (self._team_moves is not None),
-        )
+        names = "predictions", "comparison", "people", "parameters", "tunings", "teamwork"
         return {
-            **csv_writers({name: getattr(self, name)() for name in tables}),
+            **csv_writers({name: table for name in names if (table := getattr(self, name)()) is not None}),
             PARTNERS_FILE: self.partners.save,
             MODEL_FILE: partial(save_agent, self.agent),
             **{f"models/{name}.safetensors": partial(save_agent, agent) for name, agent in self.agents.items()},
-            **figure_writers({"comparison": clone_figure(self)}),
+            **figure_writers(self.figures),
             "report.html": self._save_report,
         }
 
@@ -130,9 +138,8 @@ def _sums(moves: pd.DataFrame) -> pd.DataFrame:
     return moves.groupby(["split", "participant", "model"], sort=False)[["moves", "nats", "accuracy"]].sum()
 
 
-def _compare(scored: pd.DataFrame, yardstick: str, seed: int) -> pd.DataFrame:
-    by_person = _sums(scored)
-    parts, models = [], list(scored["model"].unique())
+def _compare(by_person: pd.DataFrame, yardstick: str, seed: int) -> pd.DataFrame:
+    parts, models = [], list(by_person.index.unique("model"))
     for split in (split for split in SPLITS if split in by_person.index):
         wide = by_person.loc[split].unstack("model")
         sums = np.stack([wide[name][models].to_numpy(float) for name in by_person], 1)

@@ -21,12 +21,17 @@ class Stimuli(Saved):
     study: Study
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}\n{self.table().round(3).to_string(index=False)}"
+        return self._over_summary(f"{type(self).__name__}: the stimuli to show")
 
     @abstractmethod
     def table(self) -> pd.DataFrame: ...
 
+    def summary(self) -> pd.DataFrame:
+        """The table, which is short already."""
+        return self.table()
+
     def plot(self) -> "Figure":
+        """Each stimulus's map."""
         from tom.reports.acting_report import stimuli_figure
         from tom.reports.drawing import shown
 

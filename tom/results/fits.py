@@ -44,8 +44,7 @@ class FitResult(Saved):
         """The model that predicts left-out stimuli best. Its own scores gain from that choice; `selected`'s do not."""
 
     def __repr__(self) -> str:
-        shown = self.comparison().set_index("model")[["r", "r_low", "r_high", "rmse", "wins", "weight", "elpd_diff"]]
-        return f"FitResult on ratings of {self.about}, for stimuli left out\n{shown.round(3).to_string(na_rep='')}"
+        return self._over_summary(f"FitResult on ratings of {self.about}, for stimuli left out")
 
     def _named(self, name: str | None) -> Fitted:
         if (name := name or self.best) not in self.fitted:
@@ -68,6 +67,12 @@ class FitResult(Saved):
             for name, predicted in self._predicted.items()
         }
         return pd.concat(parts, names=["model"]).reset_index("model").reset_index(drop=True)
+
+    table = predictions
+
+    def summary(self) -> pd.DataFrame:
+        """The main columns of `comparison`."""
+        return self._comparison[["model", "r", "r_low", "r_high", "rmse", "wins", "weight", "elpd_diff"]].copy()
 
     @cached_property
     def _comparison(self) -> pd.DataFrame:
@@ -126,12 +131,21 @@ class FitResult(Saved):
         tree.attrs = {"model": model or self.best, "about": self.about, "dispersion": self._named(model).dispersion}
         return tree
 
-    def plot(self) -> "Figure":
-        """The models' scores on left-out stimuli."""
+    def plot(self, figure: str = "comparison") -> "Figure":
+        """The models' scores on left-out stimuli, or another figure of the report: "scatter", "stimuli", "checks"."""
         from tom.reports.drawing import shown
-        from tom.reports.fit_plots import comparison_figure
+        from tom.reports.fit_plots import FIGURES
 
-        return comparison_figure(self, shown)
+        if figure not in FIGURES:
+            raise InputError(unknown("figure", figure, FIGURES))
+        return FIGURES[figure](self, shown)
+
+    @cached_property
+    def figures(self) -> dict[str, "Figure"]:
+        """Those that the report and the files share."""
+        from tom.reports.fit_plots import FIGURES
+
+        return {name: draw(self) for name, draw in FIGURES.items()}
 
     def report(self) -> str:
         from tom.reports.fit_report import section
@@ -162,12 +176,10 @@ class FitResult(Saved):
         return lambda path: self.to_arviz(model).to_netcdf(path, engine="h5netcdf", encoding=packed)
 
     def files(self) -> dict[str, Writer]:
-        from tom.reports.fit_plots import figures
         from tom.reports.pages import figure_writers
 
-        tables = {
-            name: getattr(self, name)() for name in ("predictions", "comparison", "parameters", "weights", "checks")
-        }
+        names = "predictions", "comparison", "parameters", "weights", "checks"
+        tables = {name: getattr(self, name)() for name in names}
         tables |= {
             "ceiling": pd.DataFrame([self.ceiling]),
             "ratings_used": self.ratings.table,
@@ -177,7 +189,7 @@ class FitResult(Saved):
             **csv_writers(tables),
             "posterior.nc": self._posterior_writer(self.best),
             **{f"posteriors/{name}.nc": self._posterior_writer(name) for name in self.fitted},
-            **figure_writers({f"figures/{name}": figure for name, figure in figures(self).items()}),
+            **figure_writers({f"figures/{name}": figure for name, figure in self.figures.items()}),
             **({"partners.json": lambda path: self.partners().save(path)} if self._boltzmann_observers() else {}),
             "report.html": self._save_report,
         }

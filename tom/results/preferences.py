@@ -71,7 +71,7 @@ class PreferenceResult(Mapping[str, Posterior], Saved):
         self.agent_model = self._episode.agent
 
     def __repr__(self) -> str:
-        return f"PreferenceResult of {len(self)} agents, by {self.method}\n{self.summary().round(3)}"
+        return self._over_summary(f"PreferenceResult by {self.method}, after each agent's last trial")
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.study.agents)
@@ -245,11 +245,17 @@ class PreferenceResult(Mapping[str, Posterior], Saved):
         write(self.to_arviz(), {agent: describe(*self._definitions[agent]) for agent in self}, path)
 
     def plot(self, agent: str | None = None) -> "Figure":
-        """An agent's walks, the posterior after each, and how the conclusion moved."""
+        """The walks of one agent (the first by default), the posterior after each, and how the conclusion moved."""
         from tom.reports.drawing import shown
         from tom.reports.preference_plots import preference_figure
 
-        return preference_figure(self, self._agent(agent), shown)
+        return preference_figure(self, self._agent(agent or next(iter(self))), shown)
+
+    def _preview(self) -> "Figure":
+        """The plot's last row, which takes no more inference."""
+        from tom.reports.preference_plots import trend_figure
+
+        return trend_figure(self, next(iter(self)))
 
     def report(self) -> str:
         from tom.reports.pages import page

@@ -24,28 +24,16 @@ class LegibleResult(Saved):
     """A route for each trial. `study` has them as its paths, ready to be shown to people or to another observer."""
 
     def __init__(self, walks: Walks, routes: Sequence[Route], assumptions: Assumptions, slack: int, bonus: str) -> None:
-        self._routes, self._assumptions, self._device, self.slack, self.bonus = (
-            routes,
-            assumptions,
-            walks.device,
-            slack,
-            bonus,
-        )
-        trials = [
-            trial.model_copy(
-                update={
-                    "path": tuple(world.cells(route.states.tolist())),
-                    "actions": None,
-                    "judgement_steps": None,
-                    "goal": trial.goal or next(iter(world.goals)),
-                }
-            )
-            for trial, world, route in zip(walks.study, walks.worlds, routes, strict=True)
-        ]
+        self.slack, self.bonus = slack, bonus
+        self._routes, self._assumptions, self._device = routes, assumptions, walks.device
+        trials = []
+        for trial, world, route in zip(walks.study, walks.worlds, routes, strict=True):
+            walk = {"path": tuple(world.cells(route.states.tolist())), "goal": trial.goal or next(iter(world.goals))}
+            trials.append(trial.model_copy(update=walk | {"actions": None, "judgement_steps": None}))
         self.study = Study(walks.study.worlds.values(), trials, files=walks.study.files)
 
     def __repr__(self) -> str:
-        return f"LegibleResult of {len(self.study)} trials\n{self.summary()}"
+        return self._over_summary("LegibleResult: the route for each trial")
 
     @cached_property
     def beliefs(self) -> GoalResult:

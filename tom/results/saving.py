@@ -1,12 +1,27 @@
 """What every result shares."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
 
 from .tables import Writer, write_all
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 
 class Saved(ABC):
+    """A result has a tidy `table`, a short `summary`, a `plot` and a `report`, and `save` writes them out.
+
+    It prints as a line of caption over its summary. A notebook shows the same, and the plot.
+    """
+
+    summary: Callable[[], pd.DataFrame]
+    plot: Callable[[], "Figure"]
+
     @abstractmethod
     def report(self) -> str:
         """A self-contained HTML page."""
@@ -21,3 +36,17 @@ class Saved(ABC):
 
     def _save_report(self, path: Path) -> None:
         path.write_text(self.report(), encoding="utf-8")
+
+    def _over_summary(self, caption: str) -> str:
+        return f"{caption}\n{self.summary().round(3).to_string(index=False, na_rep='', max_rows=60, min_rows=10)}"
+
+    def _preview(self) -> "Figure":
+        """What a notebook shows unasked, which must be quick to draw."""
+        from tom.reports.drawing import preview
+
+        return preview(self.plot)
+
+    def _repr_html_(self) -> str:
+        from tom.reports.notebook import result_card
+
+        return result_card(repr(self).partition("\n")[0], self.summary(), self._preview())

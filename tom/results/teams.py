@@ -1,12 +1,15 @@
 """The result of playing team games, or of reading their log."""
 
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from tom.data.logs import Log, load_log
+from tom.data.games import Game
+from tom.data.logs import Log, Play, load_log
 from tom.errors import InputError
 from tom.inference.bootstrap import interval, resampled_totals
 from tom.minds.arena import Device, pick_device
@@ -16,6 +19,9 @@ from tom.simulators.teams import OUTCOMES
 
 from .saving import Saved
 from .tables import Writer, csv_writers
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 MEASURES = (*OUTCOMES[1:], "steps")
 
@@ -27,12 +33,12 @@ class TeamResult(Saved):
         self.log, self.unit, self._seed, self._population = log, unit, seed, population
         self._counts = counts.rename(columns={"playing": "abandoned"})
         self._counts.insert(3, "episodes", counts[list(OUTCOMES[1:])].sum(axis=1))
-        self.abandoned = int(counts["playing"].sum())
+        self.abandoned, self._replays = int(counts["playing"].sum()), dict[str | None, bytes]()
         if not self._counts["episodes"].any():
             raise InputError(f"{log.file or 'the log'}: every play stopped before the game's end")
 
     def __repr__(self) -> str:
-        return f"TeamResult\n{self.summary().round(3).to_string(index=False)}"
+        return self._over_summary("TeamResult: how each agent did with each partner")
 
     def summary(self) -> pd.DataFrame:
         """`table`, with the interval of the success rate alone."""
@@ -68,31 +74,51 @@ class TeamResult(Saved):
         rows = [{name: float(value) for name, value in tracker.beliefs(cell).items()} for tracker, cell in steps]
         return pd.DataFrame(rows).rename_axis("step")
 
+    def played(self, play: str | None = None) -> tuple[Game, Play, pd.DataFrame]:
+        """A play, with its game and its `beliefs`. By default the longest success among the first few."""
+        first = islice(self.log, 20)
+        chosen = self.log.play(play) if play else max(first, key=lambda p: (p.outcome == "success", min(len(p.ai), 14)))
+        return self.log.games[chosen.game], chosen, self.beliefs(chosen.id)
+
+    def plot(self, play: str | None = None) -> "Figure":
+        """How the games ended. Or, given the id of a play in `log`, its paths beside the beliefs over time."""
+        from tom.reports.drawing import shown
+        from tom.reports.replay import play_figure
+        from tom.reports.team_report import team_figure
+
+        return team_figure(self, shown) if play is None else play_figure(*self.played(play), shown)
+
     def replay(self, play: str | None = None) -> bytes:
-        """An animated GIF of a play, with both beliefs drawn. By default the longest success among the first few."""
+        """An animated GIF of a play, with both beliefs drawn. By default that of `played`."""
         from tom.reports.replay import animation
 
-        first = list(self.log)[:20]
-        chosen = self.log.play(play) if play else max(first, key=lambda p: (p.outcome == "success", min(len(p.ai), 14)))
-        return animation(self.log.games[chosen.game], chosen, self.beliefs(chosen.id))
+        if play not in self._replays:
+            self._replays[play] = animation(*self.played(play))
+        return self._replays[play]
+
+    @cached_property
+    def figures(self) -> dict[str, "Figure"]:
+        """Those that the report and the files share."""
+        from tom.reports.team_report import team_figure
+
+        return {"team": team_figure(self)}
 
     def report(self, play: str | None = None) -> str:
         from tom.reports.pages import page
         from tom.reports.team_report import section
 
-        return page("Team games", [section(self, self.replay(play))])
+        return page("Team games", [section(self, play)])
 
     def files(self, play: str | None = None) -> dict[str, Writer]:
-        from tom.reports.pages import figure_writers, page
-        from tom.reports.team_report import section, team_figure
+        from tom.reports.pages import figure_writers
 
         replay = self.replay(play)
         return {
             **csv_writers({"team": self.table(), "counts": self.counts()}),
-            **figure_writers({"team": team_figure(self)}),
+            **figure_writers(self.figures),
             **({} if self.log.file else {"simulated_log.json" if self.log.simulated else "log.json": self.log.save}),
             "replay.gif": lambda path: path.write_bytes(replay),
-            "report.html": lambda path: path.write_text(page("Team games", [section(self, replay)]), encoding="utf-8"),
+            "report.html": lambda path: path.write_text(self.report(play), encoding="utf-8"),
         }
 
 
