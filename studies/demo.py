@@ -1,4 +1,4 @@
-"""The demo: the tea-and-coffee story, by BOLFI beside the exact posterior, and goal inference on two walks."""
+"""The demo: goals on two walks, the tea-and-coffee story by BOLFI beside the exact posterior, and a team game."""
 
 import shutil
 from dataclasses import replace
@@ -6,38 +6,81 @@ from functools import partial
 from pathlib import Path
 
 import tom
-from tom.reports import goal_report, preference_report
-from tom.reports.pages import page_writer, percent
+from tom.reports import goal_report, preference_report, team_report
+from tom.reports.pages import Card, Section, figure_writers, image, page_writer, percent
+from tom.reports.tour import tour_figure
 from tom.results.tables import Writer, csv_writers
 
 EXAMPLES = Path(__file__).parent / "examples"
+NOTEBOOKS = Path(__file__).parent / "notebooks"
+EPISODES, PLAY = 200, "1"
+
+NEXT = {
+    "tom play": "Play a game with the collaborator yourself, in your browser.",
+    "tom goals campus.yaml --csv -": "The belief over goals after every step. Edit the file to add walks of your own.",
+    "tom prefs kitchen.yaml --out results": "Rewards after every trial, as tables, ArviZ draws and a report.",
+    "tom assist kitchen.yaml": "Which change to the kitchen would help this agent?",
+    "tom team games.json --partner fickle": "The same game, with a simulated partner who changes goal.",
+    "jupyter lab notebooks": "Five tutorials in Python. They need pip install jupyterlab.",
+    "tom --help": "Everything else, such as fitting models to people's ratings, and running experiments.",
+}
 
 
 def demo_files(out: Path, seed: int, device: str) -> dict[str, Writer]:
-    drinks = tom.infer_preferences(EXAMPLES / "kitchen.yaml", method="bolfi", beta=3.0, seed=seed, device=device)
     walks = tom.infer_goals(EXAMPLES / "campus.yaml", switch=0.05, device=device)
+    drinks = tom.infer_preferences(EXAMPLES / "kitchen.yaml", method="bolfi", beta=3.0, seed=seed, device=device)
+    partners = "follower", "walker"
+    games = tom.play_games(EXAMPLES / "games.json", partners=partners, episodes=EPISODES, seed=seed, device=device)
+    tour = tour_figure(walks, "change of mind", drinks, games, PLAY)
 
+    lead = (
+        "tom has one model of how an agent moves, and uses it in three ways: to tell where the agent is heading, to "
+        "learn what it prefers, and to work with it. Every walk here is made up or simulated."
+    )
+    sections = [
+        Section("", lead, cards=[Card("At a glance", "What was seen, over what tom made of it.", image(tour))]),
+        _goals(walks),
+        _preferences(drinks),
+        _collaborator(games),
+        Section("What to run next", "The examples are in this report's folder. From there, try these.", commands=NEXT),
+    ]
+    copies = {file.name: file for file in EXAMPLES.glob("*.*")}
+    copies |= {f"notebooks/{file.name}": file for file in NOTEBOOKS.glob("*.ipynb")}
+    fresh = {name: file for name, file in copies.items() if not (out / name).exists()}  # users edit them
+    return {
+        **drinks.files(),
+        **csv_writers({"goals": walks.table(), "team": games.table()}),
+        **figure_writers({"tour": tour}, ["png"]),
+        **{name: partial(shutil.copyfile, file) for name, file in fresh.items()},
+        "report.html": page_writer("A tour of tom", sections),
+    }
+
+
+def _goals(walks: tom.GoalResult) -> Section:
+    lead = (
+        "Two walkers cross a campus. After each move, the observer weighs how well each goal explains the walk so far. "
+        "It allows that a walker may change their mind."
+    )
+    return replace(goal_report.section(walks), title="Goals: where are they going?", lead=lead, folded=True)
+
+
+def _preferences(drinks: tom.PreferenceResult) -> Section:
     tea = drinks.table().query("goal == 'tea'")["p_best"].tolist()
-    story = (
-        "In this made-up example, an agent fetches a drink on three mornings. On Monday it takes the tea, but the "
+    lead = (
+        "An agent fetches a drink on three mornings. On Monday it takes the tea, but the "
         f"coffee is much further away, so that says little: the chance that it prefers tea is {percent(tea[0])}. On "
         f"Tuesday it walks further for tea, with the coffee further still ({percent(tea[1])}). On Wednesday both are "
         "equally far, and it takes the coffee. That one morning reverses the guess: coffee is now at "
         f"{percent(1 - tea[2])}."
     )
-    campus = (
-        "The same model of movement, read another way, says where a walker is heading before they arrive. Here the "
-        "observer allows that a walker may change their mind."
+    return replace(preference_report.section(drinks), title="Preferences: tea or coffee?", lead=lead, folded=True)
+
+
+def _collaborator(games: tom.TeamResult) -> Section:
+    lead = (
+        "Two players must end on goals of one type, and cannot talk. One is tom's collaborator. The other is a "
+        "simulated partner: a follower, who reads the AI's goal from its moves, or a walker, who keeps to a goal of "
+        f"its own. The collaborator is not told which. It played each {EPISODES} times, and so did an AI that simply "
+        "takes the shortest path."
     )
-    sections = [
-        replace(preference_report.section(drinks), title="Tea or coffee?", lead=story),
-        replace(goal_report.section(walks), title="Where are they going?", lead=campus),
-    ]
-    examples = "kitchen.yaml", "campus.yaml", "keys_and_doors.py"
-    fresh = [name for name in examples if not (out / name).exists()]  # users edit them
-    return {
-        **drinks.files(),
-        **csv_writers({"goals": walks.table()}),
-        **{name: partial(shutil.copyfile, EXAMPLES / name) for name in fresh},
-        "report.html": page_writer("A tour of tom", sections),
-    }
+    return replace(team_report.section(games, PLAY), title="Teamwork: star or triangle?", lead=lead, folded=True)

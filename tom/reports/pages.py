@@ -46,6 +46,7 @@ class Section:
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     settings: dict[str, str] = field(default_factory=dict)
     commands: dict[str, str] = field(default_factory=dict)  # each with what it does
+    folded: bool = False  # whether the tables and the settings start closed
 
 
 def page(title: str, sections: Sequence[Section]) -> str:
@@ -70,13 +71,16 @@ def _svg(figure: Figure) -> bytes:
     return _rendered(figure, "svg", metadata=dict.fromkeys(["Date", "Creator", "Type", "Format"]))
 
 
+def few_colours(picture: Image.Image) -> Image.Image:
+    """A third of the size. Pillow's usual method would merge the floor's grey with white."""
+    return picture.convert("RGB").quantize(method=Image.Quantize.MEDIANCUT)
+
+
 def png(figure: Figure, dpi: float = 200) -> bytes:
-    """On white, and in 256 colours, which takes a third of the space."""
-    drawn = Image.open(io.BytesIO(_rendered(figure, "png", dpi=dpi, facecolor="white", bbox_inches="tight"))).convert(
-        "RGB"
-    )
+    """On white, with an even margin."""
+    drawn = _rendered(figure, "png", dpi=dpi, facecolor="white", bbox_inches="tight", pad_inches=0.14)
     with io.BytesIO() as file:
-        drawn.quantize(method=Image.Quantize.MEDIANCUT).save(file, "png", optimize=True)
+        few_colours(Image.open(io.BytesIO(drawn))).save(file, "png", optimize=True)
         return file.getvalue()
 
 
@@ -94,7 +98,7 @@ def figure_writers(figures: Mapping[str, Figure], kinds: Sequence[str] = ("svg",
 
 
 def _save(figure: Figure, kind: str, path: Path) -> None:
-    path.write_bytes({"svg": _svg, "png": png, "pdf": partial(_rendered, kind="pdf")}[kind](figure))  # type: ignore[operator]
+    path.write_bytes(_svg(figure) if kind == "svg" else png(figure) if kind == "png" else _rendered(figure, kind))
 
 
 def estimate(row: pd.Series, name: str, form: str) -> str:

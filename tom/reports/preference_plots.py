@@ -58,16 +58,15 @@ def preference_figure(result: "PreferenceResult", agent: str, canvas: Canvas) ->
         figure.text((left[0] - 0.72) / WIDTH, height, title, rotation=90, ha="center", va="center", weight="bold")
 
     tables = [source.rows(agent) for source in results]
-    _draw_trend(place(figure, 0.75, trend_top, 3.0, 1.65), place(figure, 4.5, trend_top, 3.0, 1.65), tables, goal_looks)
+    _draw_trend(figure, trend_top, tables, goal_looks)
     return figure
 
 
 @style()
 def trend_figure(result: "PreferenceResult", agent: str) -> Figure:
     figure, rows = Figure(figsize=(9.3, 2.5)), result.rows(agent)
-    chance, reward = place(figure, 0.75, 0.35, 3.0, 1.65), place(figure, 4.5, 0.35, 3.0, 1.65)
-    _draw_trend(chance, reward, [rows], looks(rows["goal"].unique()))
-    chance.set_title(short(agent, 40), loc="left")
+    _draw_trend(figure, 0.35, [rows], looks(rows["goal"].unique()))
+    figure.axes[0].set_title(short(agent, 40), loc="left")
     return figure
 
 
@@ -122,25 +121,49 @@ def _leading(p_best: pd.Series) -> list[str]:
     return [goal for goal in p_best.index if goal in p_best.nlargest(MOST_GOALS).index]
 
 
-def _draw_trend(chance: Axes, reward: Axes, tables: list[pd.DataFrame], goal_looks: dict[str, Look]) -> None:
-    goals, entries = _leading(tables[0].groupby("goal", sort=False)["p_best"].last()), dict[str, object]()
-    for number, goal in enumerate(goals):
-        rows, look = tables[0][tables[0]["goal"] == goal], goal_looks[goal]
-        seen = np.arange(1, len(rows) + 1)
-        line: dict = {"color": look.colour, "marker": look.marker, "markersize": 5 if len(rows) <= 20 else 0}
-        (entries[goal],) = chance.plot(seen, rows["p_best"], **line)
-        beside = seen + 0.3 * (number - (len(goals) - 1) / 2) / len(goals)
-        reward.plot(beside, rows["mean"], **line)
-        reward.vlines(beside, rows["low"], rows["high"], color=look.colour, alpha=0.45, linewidth=2)
+def _goal_rows(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """The leading goals' rows, numbered by the trials seen."""
+    by_goal = rows.groupby("goal", sort=False)
+    parts = {goal: by_goal.get_group(goal) for goal in _leading(by_goal["p_best"].last())}
+    return {goal: part.set_axis(range(1, len(part) + 1)) for goal, part in parts.items()}
+
+
+def _line(look: Look, trials: int) -> dict:
+    return {"color": look.colour, "marker": look.marker, "markersize": 5 if trials <= 20 else 0}
+
+
+def _trial_axis(axes: Axes, rows: pd.DataFrame) -> None:
+    axes.set(xlabel="Trials seen", xlim=(0.6, rows["trial"].nunique() + 0.4))
+    axes.xaxis.set_major_locator(MaxNLocator(7, integer=True, min_n_ticks=1))
+
+
+def draw_chances(axes: Axes, rows: pd.DataFrame, goal_looks: dict[str, Look]) -> dict[str, object]:
+    """Each goal's chance of being one agent's favourite, trial by trial. Returns the lines by goal."""
+    probability_axis(axes, "P(most preferred)")
+    _trial_axis(axes, rows)
+    return {
+        goal: axes.plot(part["p_best"], **_line(goal_looks[goal], len(part)))[0]
+        for goal, part in _goal_rows(rows).items()
+    }
+
+
+def _draw_trend(figure: Figure, top: float, tables: list[pd.DataFrame], goal_looks: dict[str, Look]) -> None:
+    """The chances beside the rewards. A second table is the exact method's."""
+    chance, reward = place(figure, 0.75, top, 3.0, 1.65), place(figure, 4.5, top, 3.0, 1.65)
+    entries, parts = draw_chances(chance, tables[0], goal_looks), _goal_rows(tables[0])
+    for number, (goal, part) in enumerate(parts.items()):
+        beside = part.index + 0.3 * (number - (len(parts) - 1) / 2) / len(parts)
+        reward.plot(beside, part["mean"], **_line(look := goal_looks[goal], len(part)))
+        if len(part) <= 20:
+            reward.vlines(beside, part["low"], part["high"], color=look.colour, alpha=0.45, linewidth=2)
+        else:
+            reward.fill_between(beside, part["low"], part["high"], color=look.colour, alpha=0.2, linewidth=0)
         for exact in tables[1:]:
-            rows = exact[exact["goal"] == goal]
-            chance.plot(seen, rows["p_best"], **CROSS)
-            reward.plot(beside, rows["mean"], **CROSS)
+            rows, some = exact[exact["goal"] == goal], spread(len(part), 20)
+            chance.plot(part.index, rows["p_best"], markevery=some, **CROSS)
+            reward.plot(beside, rows["mean"], markevery=some, **CROSS)
     if len(tables) > 1:
         entries["Exact method"] = Line2D([], [], **CROSS)
-    probability_axis(chance, "P(most preferred)")
-    reward.xaxis.set_major_locator(MaxNLocator(7, integer=True, min_n_ticks=1))
     reward.set_ylabel("Reward: mean, 90% interval")
-    for axes in (chance, reward):
-        axes.set(xlabel="Trials seen", xlim=(0.6, len(seen) + 0.4))
+    _trial_axis(reward, tables[0])
     legend(reward, entries, loc="center left", bbox_to_anchor=(1.02, 0.5), labelspacing=0.3)

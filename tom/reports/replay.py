@@ -16,13 +16,14 @@ from tom.data.logs import Play
 
 from .drawing import INK, Canvas, draw_floor, key_beside, legend, place, probability_axis, short, spread, style
 from .looks import COLOURS, GREY
+from .pages import few_colours
 
-LOOKS = {"AI": (COLOURS["orange"], "s"), "Human": (COLOURS["blue"], "o")}
-MARKS = {"star": ("*", 0.88), "triangle": ("^", 0.66)}
+LOOKS = {"AI": (COLOURS["orange"], "s"), "Partner": (COLOURS["blue"], "o")}
+MARKS = {"star": ("*", 0.82), "triangle": ("^", 0.58)}
 QUESTIONS = {
-    "heading": ("The AI thinks the human is heading for", "star", "triangle", LOOKS["Human"][0]),
-    "believes": ("The human, if following, thinks the AI is heading for", "star", "triangle", LOOKS["AI"][0]),
-    "follows": ("The AI thinks the human is", "following", "leading", GREY),
+    "heading": ("The AI thinks its partner is heading for", "star", "triangle", LOOKS["Partner"][0]),
+    "believes": ("The partner, if following, thinks the AI is heading for", "star", "triangle", LOOKS["AI"][0]),
+    "follows": ("The AI thinks its partner is", "following", "leading", GREY),
 }
 LINES = {
     "heading": ("Partner is heading for the star", "-"),
@@ -51,15 +52,19 @@ def draw_game(figure: Figure, box: tuple[float, ...], game: Game, paths: Sequenc
         if (is_ai := player == "AI") or not game.shared:
             axes = place(figure, left + seat * (width - across), top, across, height)
             size = min(draw_floor(axes, world), 32)
+        colour = LOOKS[player][0]
         for goal, (row, column) in world.goals.items():
-            axes.plot(column, row, markersize=max(MARKS[goal][1] * size, 8), **_goal_look(player, goal))
+            axes.plot(column, row, markersize=max(MARKS[goal][1] * size, 8), zorder=3, **_goal_look(player, goal))
         trail, (y, x) = np.array(path, float)[:, ::-1] + (0.07 if is_ai else -0.07), path[-1]
-        axes.plot(*trail.T, "--" if is_ai else "-", color=LOOKS[player][0], linewidth=1.6, alpha=0.8)
-        if path[-1] in world.goals.values():  # stop at the goal's edge, to leave it in view
-            y, x = 0.25 * np.array(path[-1]) + 0.75 * np.array(path[path.index(path[-1]) - 1])
+        axes.plot(*trail.T, "--" if is_ai else "-", color=colour, linewidth=1.6, alpha=0.8)
+        axes.plot(*trail[0], "o", color=colour, markersize=0.2 * size)
+        if path[-1] in world.goals.values():  # an outline, to leave the goal in view
+            axes.plot(x, y, LOOKS[player][1], color=colour, mfc="none", mew=1.6, ms=max(1.05 * size, 11), clip_on=False)
+            axes.annotate(player, trail[0], (0, 0.2 * size), textcoords="offset points", ha="center", size=8, zorder=5)
+            continue
         axes.plot(x, y, markersize=max(0.62 * size, 7), zorder=4, **_player_look(player))
         letters: dict = {"fontsize": max(0.3 * size, 4), "weight": "bold", "color": INK if is_ai else "white"}
-        axes.text(x, y, "AI" if is_ai else "H", ha="center", va="center_baseline", zorder=5, **letters)
+        axes.text(x, y, "AI" if is_ai else "P", ha="center", va="center_baseline", zorder=5, **letters)
 
 
 def game_key(figure: Figure, beside: float) -> None:
@@ -71,12 +76,13 @@ def game_key(figure: Figure, beside: float) -> None:
 
 
 def draw_team_beliefs(axes: Axes, beliefs: pd.DataFrame) -> dict[str, object]:
-    """The collaborator's three beliefs, step by step. Returns the lines by what they mean."""
+    """The collaborator's beliefs, step by step. Returns the lines by what they mean."""
     probability_axis(axes, "The AI's belief")
     axes.set_xlabel("Steps played")
     return {
         label: axes.plot(beliefs[name], dashes, color=QUESTIONS[name][3], linewidth=1.8)[0]
         for name, (label, dashes) in LINES.items()
+        if name in beliefs
     }
 
 
@@ -95,7 +101,7 @@ def animation(game: Game, play: Play, beliefs: pd.DataFrame) -> bytes:
     for step in spread(len(beliefs), MOST_FRAMES):
         canvas = FigureCanvasAgg(_frame(game, play, beliefs, step))
         canvas.draw()
-        frames.append(Image.fromarray(np.asarray(canvas.buffer_rgba())))
+        frames.append(few_colours(Image.fromarray(np.asarray(canvas.buffer_rgba()))))
     durations, gif = [*[600] * (len(frames) - 1), 2500], io.BytesIO()
     frames[0].save(gif, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0)
     return gif.getvalue()

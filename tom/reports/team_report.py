@@ -54,11 +54,11 @@ def section(result: "TeamResult", play: str | None = None) -> Section:
     limits += [f"{count(result.abandoned, 'play')} stopped before the end, and are left out."] * bool(result.abandoned)
     limits += ["The intervals are for other people in these same games."] * (not simulated)
     limits += ["The beliefs are the collaborator's reading of the moves, whichever AI played."]
-    ended = f"By partner and agent, with 95% intervals over {result.unit}s."
+    intervals = f", with 95% intervals over {result.unit}s" if table["success_low"].notna().any() else ""
     game, chosen, beliefs = result.played(play)
     watch = (
-        f"Play {chosen.id}: {chosen.agent or 'the AI'} with {chosen.participant or 'a person'}. The AI is the square, "
-        "with hollow goals. Both must end on stars, or both on triangles."
+        f"Play {chosen.id}: {chosen.agent or 'the AI'} with {chosen.participant or 'a person'}. The AI is the orange "
+        "square, with hollow goals. Both must end on stars, or both on triangles."
     )
     return Section(
         "Team games",
@@ -66,7 +66,7 @@ def section(result: "TeamResult", play: str | None = None) -> Section:
         shows,
         limits,
         cards=[
-            Card("How the games ended", ended, image(result.figures["team"])),
+            Card("How the games ended", f"By partner and agent{intervals}.", image(result.figures["team"])),
             Card("Beliefs over one game", watch, image(play_figure(game, chosen, beliefs))),
             Card("A replay", "The same game, a step at a time.", data_address(result.replay(play), "gif")),
         ],
