@@ -3,20 +3,26 @@
 Messages are unnormalised, `log P(hypothesis, steps so far)`, so their sum over hypotheses is the evidence.
 """
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from .logspace import safe_log
+from .logspace import LOG_ZERO, safe_log
 
 
 def drift(log_joint: Tensor, log_prior: Tensor, switch: Tensor | float) -> Tensor:
     """The message `[..., hypotheses]` after a chance `switch` of drawing the hypothesis again."""
-    if not isinstance(switch, Tensor) and switch == 0:
+    kept: Tensor | float
+    lost: Tensor | float
+    if isinstance(switch, Tensor):
+        kept, lost = safe_log(torch.stack([1 - switch, switch]).to(log_joint))
+    elif switch == 0:
         return log_joint
-    switch = torch.as_tensor(switch, dtype=log_joint.dtype, device=log_joint.device)
-    redrawn = log_joint.logsumexp(-1, keepdim=True) + log_prior
-    return torch.logaddexp(log_joint + safe_log(1 - switch), redrawn + safe_log(switch))
+    else:
+        kept, lost = math.log1p(-switch) if switch < 1 else LOG_ZERO, math.log(switch)
+    return torch.logaddexp(log_joint + kept, log_joint.logsumexp(-1, keepdim=True) + (log_prior + lost))
 
 
 def forward(

@@ -1,6 +1,7 @@
 """Conventions for working with log probabilities."""
 
 import math
+from typing import Any
 
 from torch import Tensor
 
@@ -12,7 +13,7 @@ class Impossible(ValueError):
     """No hypothesis can produce the observations."""
 
 
-def is_impossible(log_probability: Tensor) -> Tensor:
+def is_impossible(log_probability: Any) -> Any:
     return log_probability < LOG_ZERO / 2
 
 

@@ -1,16 +1,19 @@
 """Grid worlds as MDPs."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from .maps import Maps
 from .mdp import MDP
-from .moves import FOUR_MOVES, MOVES, WALL, cost
+from .moves import FOUR_MOVES, MOVES, cost
 
 
 def grid_mdp(
-    maps: Sequence[Sequence[str]],
+    maps: Sequence[Sequence[str]] | Maps,
     moves: Sequence[str] = FOUR_MOVES,
     *,
     slip: float = 0.0,
@@ -22,26 +25,42 @@ def grid_mdp(
     A move into a wall or off the map stays in place and still costs. With chance `slip` the move that happens
     is drawn at random from `moves`, at the cost of the one intended.
     """
-    # Each map is laid out inside a border of walls, so that a move is the same offset for all of its cells.
-    border = "+"
-    boards = [border * (len(m[0]) + 2) + border.join(m) + border * (len(m[0]) + 2) for m in maps]
-    cells = np.frombuffer("".join(boards).encode("ascii"), np.uint8)
-    place = np.flatnonzero(cells != ord(border))
-    stride = np.repeat([len(m[0]) + 1 for m in maps], [len(m) * len(m[0]) for m in maps])
-    state = np.arange(len(place))
-    is_floor = cells[place] != ord(WALL)
-    floor_state = np.full(len(cells), -1)
-    floor_state[place] = np.where(is_floor, state, -1)
-
-    table = np.empty((len(moves), len(state)), np.int64)
-    for action, move in enumerate(moves):
-        down, right = MOVES[move]
-        target = floor_state.take(place + down * stride + right)
-        table[action] = np.where(is_floor & (target >= 0), target, state)
-
-    successors = torch.as_tensor(table, device=device)
-    rewards = torch.tensor([[-cost(move)] for move in moves], dtype=dtype, device=device)
+    grid = Grid(maps if isinstance(maps, Maps) else Maps(maps), moves, device, dtype)
     if not slip:
-        return MDP(successors, rewards)
+        return grid
     chances = (1 - slip) * torch.eye(len(moves), dtype=dtype, device=device) + slip / len(moves)
-    return MDP(successors[:, None].expand(-1, len(moves), -1), rewards, chances[:, :, None])
+    return MDP(grid.successors[0, :, None].expand(-1, len(moves), -1), grid.rewards, chances[:, :, None])
+
+
+class Grid(MDP):
+    """Keeps how far each move shifts each state's number, often in a byte, and makes the full table only on demand."""
+
+    def __init__(self, maps: Maps, moves: Sequence[str], device: torch.device | str, dtype: torch.dtype) -> None:
+        self.maps, self.moves = maps, tuple(moves)
+        self.shifts = np.zeros((len(moves), len(maps.is_floor)), np.min_scalar_type(-maps.widths.max() - 2))
+        for cells, heights, width in maps.stacks:
+            is_floor, last_rows = maps.is_floor[cells], heights.cumsum() - 1
+            for shifts, (down, right) in zip(self.shifts[:, cells], map(MOVES.__getitem__, moves), strict=True):
+                shift = down * width + right
+                here, there = overlap(len(is_floor), shift)
+                shifts[here] = (is_floor[here] & is_floor[there]) * shifts.dtype.type(shift)
+                if right:  # no move leaves its map
+                    shifts[width - 1 if right > 0 else 0 :: width] = 0
+                if down:
+                    shifts.reshape(-1, width)[last_rows if down > 0 else last_rows - heights + 1] = 0
+        self._shifts = torch.as_tensor(self.shifts, device=device)
+        self._set_rewards(torch.tensor([[-cost(move)] for move in moves], dtype=dtype, device=device), self._shifts)
+
+    @cached_property
+    def successors(self) -> Tensor:  # type: ignore[override]
+        return (torch.arange(self.n_states, device=self.device) + self._shifts)[None]
+
+    def outcomes(self, state: Tensor) -> Tensor:
+        shifts = self._shifts.gather(1, state.flatten().expand(self.n_actions, -1))
+        return shifts.view(1, self.n_actions, *state.shape) + state
+
+
+def overlap(size: int, shift: int) -> tuple[slice, slice]:
+    """The numbers below `size` that stay in that range when shifted, and where they land."""
+    count = max(size - abs(shift), 0)
+    return slice(max(-shift, 0), max(-shift, 0) + count), slice(max(shift, 0), max(shift, 0) + count)

@@ -25,12 +25,15 @@ class MDP:
         allowed: `[A, S]`, where states differ in their actions. One that is not allowed must repeat one that is.
     """
 
+    probabilities: Tensor | None = None
+    allowed: Tensor | None = None
+
     def __init__(
         self, successors: Tensor, rewards: Tensor, probabilities: Tensor | None = None, allowed: Tensor | None = None
     ) -> None:
         if successors.ndim != (2 if probabilities is None else 3):
             raise ValueError("successors must be [actions, states], or [outcomes, actions, states] with chances")
-        self.n_actions, self.n_states = successors.shape[-2:]
+        self._set_rewards(rewards, successors)
         if successors.min() < 0 or successors.max() >= self.n_states:
             raise ValueError(f"successors must be states from 0 to {self.n_states - 1}")
         if probabilities is not None:
@@ -39,8 +42,11 @@ class MDP:
                 raise ValueError("the chances of each action's outcomes must be at least 0 and sum to 1")
         self.successors = successors.reshape(-1, self.n_actions, self.n_states)
         self.probabilities, self.allowed = probabilities, allowed
+
+    def _set_rewards(self, rewards: Tensor, table: Tensor) -> None:
+        self.n_actions, self.n_states = table.shape[-2:]
         self.rewards = torch.atleast_3d(rewards).expand(self.n_actions, self.n_states, -1)
-        self.device, self.dtype = successors.device, rewards.dtype
+        self.device, self.dtype = table.device, rewards.dtype
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -61,6 +67,11 @@ class MDP:
         if outcomes == 1:
             return cls(torch.cat(successors, 2)[0], rewards)
         return cls(torch.cat(successors, 2), rewards, torch.cat(probabilities, 2))
+
+    @property
+    def only_costs(self) -> bool:
+        """Whether no action pays."""
+        return bool((self.rewards[:, :1] if self.rewards.stride(1) == 0 else self.rewards).max() <= 0)
 
     def per_draw(self, terminal: Tensor, payoff: Tensor | float) -> tuple[Tensor, Tensor]:
         """Where episodes end and what that pays, both as `[S, D]`."""
@@ -97,17 +108,24 @@ class MDP:
         ahead[pairs] = _weighed(chances, _pick(values, outcomes))
         return ahead.view(self.n_actions, self.n_states, -1)[:, rows]
 
+    def outcomes(self, state: Tensor) -> Tensor:
+        """`[K, A, ...]`: the successors of just these states."""
+        return self.successors[:, :, state]
+
     def q_values(
         self, value_of: Callable[[Tensor], Tensor], state: Tensor, draw: Tensor, discount: float = 1.0
     ) -> Tensor:
         """`[A, ...]` action values in just these states, given a function from next states to their values."""
-        ahead = self._expected(value_of(self.successors[:, :, state]), state, draw)
-        rewards = self.rewards[:, state, draw if self.rewards.shape[-1] > 1 else 0]
+        ahead = self._expected(value_of(self.outcomes(state)), state, draw)
+        if self.rewards.stride(1) == 0 and self.rewards.shape[-1] == 1:  # the same everywhere
+            rewards = self.rewards[:, 0].view(-1, *[1] * state.ndim)
+        else:
+            rewards = self.rewards[:, state, draw if self.rewards.shape[-1] > 1 else 0]
         return rewards.add(ahead, alpha=discount)
 
     def chance(self, state: Tensor, reached: Tensor) -> Tensor:
         """`[A, ...]`: the chance that each action leads from `state` to `reached`."""
-        return self._expected((self.successors[:, :, state] == reached).to(self.dtype), state)
+        return self._expected((self.outcomes(state) == reached).to(self.dtype), state)
 
     def at_random(self, state: Tensor) -> Tensor | float:
         """`[A, ...]`: the chance of each action when one is picked at random."""

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from .mdp import MDP
+from .routes import best_routes
 
 HOPELESS = -1e30
 """Stands in for a value of minus infinity wherever that would make a gradient, or a product with 0, undefined."""
@@ -42,7 +43,13 @@ def value_iteration(
     """
     if not (0 < discount <= 1 and beta > 0):
         raise ValueError("value iteration needs a discount above 0 and at most 1, and a beta above 0")
-    terminal, paid = mdp.per_draw(terminal, payoff)
+    paid = torch.as_tensor(payoff, dtype=mdp.dtype, device=mdp.device)
+    wants_gradients = torch.is_grad_enabled() and any(
+        isinstance(x, Tensor) and x.requires_grad for x in (mdp.rewards, paid, beta)
+    )
+    if discount == 1 and beta == math.inf and mdp.probabilities is None and mdp.only_costs and not wants_gradients:
+        return best_routes(mdp, terminal, paid)
+    terminal, paid = mdp.per_draw(terminal, paid)
     sweeper = _Sweeper(mdp)
 
     def backup(values: Tensor, rows: Rows) -> Tensor:
@@ -56,17 +63,15 @@ def value_iteration(
 
     with torch.no_grad():
         values = torch.where(terminal, paid, 0.0 if discount < 1 else -math.inf)
-        if discount == 1 and mdp.probabilities is None and beta == math.inf:
-            values, sweeps = sweeper.best_routes(values, terminal)
-        else:
-            if discount == 1 and mdp.probabilities is not None:
-                # An action that may fail to move would keep its state at minus infinity for ever.
-                values[sweeper.sure_to_end(terminal, paid > -math.inf) & ~terminal] = 0.0
-            slack = max(tolerance, 1e3 * torch.finfo(mdp.dtype).eps) / min(float(beta), 1.0)
-            sweeps = sweeper.settle(values, backup, lambda new, old: (new - old).abs_() > slack, EXTRA_SWEEPS)
+        if discount == 1 and mdp.probabilities is not None:
+            # An action that may fail to move would keep its state at minus infinity for ever.
+            values[sweeper.sure_to_end(terminal, paid > -math.inf) & ~terminal] = 0.0
+        slack = max(tolerance, 1e3 * torch.finfo(mdp.dtype).eps) / min(float(beta), 1.0)
+        # With sure outcomes and no discount, values that rise for longer than any route is long will rise for ever.
+        extra = 100 if discount == 1 and beta == math.inf and mdp.probabilities is None else EXTRA_SWEEPS
+        sweeps = sweeper.settle(values, backup, lambda new, old: (new - old).abs_() > slack, extra)
 
-    inputs = (mdp.rewards, paid, beta)
-    if torch.is_grad_enabled() and any(isinstance(x, Tensor) and x.requires_grad for x in inputs):
+    if wants_gradients:
         # From the fixed point the values stay put, while their gradients converge as fast as they did.
         for _ in range(sweeps):
             values = backup(values, slice(None))
@@ -118,24 +123,6 @@ class _Sweeper:
             changed = rows[differs(new, values[rows]).any(1)]
             values[rows] = new
         return sweeps
-
-    def best_routes(self, values: Tensor, terminal: Tensor) -> tuple[Tensor, int]:
-        """The common case, with sure outcomes and no discount. Values only rise, which makes a sweep cheaper."""
-        rewards = self.mdp.rewards[:, :1] if self.mdp.rewards.stride(1) == 0 else self.mdp.rewards
-        same_cost = bool((rewards == rewards[:1]).all())
-        # Single precision halves the memory that a sweep moves, and is exact while every sum is a small whole number.
-        whole = same_cost and all(torch.equal(x, x.round()) for x in (rewards, values))
-        small = float(rewards.abs().max()) * len(values) + float(values.nan_to_num(0, 0, 0).abs().max()) < 2**24
-        work = values.float() if whole and small else values
-        shared = torch.where(terminal, -math.inf, rewards[0].to(work.dtype) if same_cost else work.new_zeros(()))
-
-        def backup(values: Tensor, rows: Rows) -> Tensor:
-            ahead = self.mdp.ahead(values, rows)
-            best = (ahead if same_cost else ahead.add_(self.mdp.rewards[:, rows])).amax(0).add_(shared[rows])
-            return torch.maximum(best, values[rows], out=best)
-
-        sweeps = self.settle(work, backup)
-        return work.to(values.dtype), sweeps
 
     def sure_to_end(self, terminal: Tensor, acceptable: Tensor) -> Tensor:
         """`[S, D]`: where some policy reaches an acceptable terminal state with chance 1."""

@@ -46,9 +46,14 @@ def test_batch_and_online_equal_brute_force(walk, agent, switch):
 
 
 def test_splitting_a_study_into_batches_changes_nothing(robots, monkeypatch):
-    whole = tom.infer_goals(robots).table()
-    monkeypatch.setattr("tom.minds.walks.BATCH_VALUES", 500)
-    pd.testing.assert_frame_equal(tom.infer_goals(robots).table(), whole)
+    whole = tom.infer_goals(robots)
+    monkeypatch.setattr("tom.data.layout.BATCH_VALUES", 500)
+    monkeypatch.setattr("tom.minds.walks.KEPT_VALUES", 1000)
+    split = robots.select(list(robots.trials))
+    assert len(split.groups) > 3
+    result = tom.infer_goals(split)
+    pd.testing.assert_frame_equal(result.table(), whole.table())
+    pd.testing.assert_frame_equal(result.next_moves(), whole.next_moves())
 
 
 def test_predicted_moves_add_up_to_the_chance_of_each_step(walks):

@@ -11,12 +11,13 @@ from tom.errors import InputError, at, unknown
 from tom.inference.files import replacing
 
 from .display import Pictured
+from .layout import AnyWorld as AnyWorld
+from .layout import Rows, groups
 from .records import as_lines
 from .state_worlds import StateWorld
 from .trials import GAP, Trial
 from .worlds import World
 
-AnyWorld = World | StateWorld
 Entry = TypeVar("Entry", bound=AnyWorld | Trial)
 
 UNSEEN, ANY_NUMBER = -1, -2
@@ -41,6 +42,12 @@ class Study(Pictured):
                 self.trials[trial.id] = trial.placed_in(self.worlds[trial.world])
         self.states = {trial.id: _numbered(self.worlds[trial.world], trial.path) for trial in self}
         """Each trial's path as its world's state numbers."""
+        self.rows = Rows(list(self.states.values()))
+        trials = list(self)
+        self.trial_worlds = [self.worlds[trial.world] for trial in trials]
+        self.with_gaps = [trials[number] for number in self.rows.with_gaps]
+        # A gap is summed over all the states of its group.
+        self.groups = list(groups(self.trial_worlds, alone={trial.world for trial in self.with_gaps}))
 
     def __iter__(self) -> Iterator[Trial]:
         return iter(self.trials.values())
@@ -92,10 +99,6 @@ class Study(Pictured):
         """Each trial's name in `agents`, in file order."""
         owners = {trial.id: name for name, trials in self.agents.items() for trial in trials}
         return {name: owners[name] for name in self.trials}
-
-    @cached_property
-    def with_gaps(self) -> list[Trial]:
-        return [trial for trial in self if None in trial.path or GAP in trial.path]
 
     def refuse_gaps(self, purpose: str) -> None:
         for trial in self.with_gaps:

@@ -10,11 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tom.data.study import AnyWorld
+from tom.data.layout import AnyWorld, Atlas
 from tom.data.worlds import World
 from tom.errors import InputError
 from tom.simulators import MDP, value_iteration
-from tom.simulators.moves import WALL
+from tom.simulators.maps import Maps
 from tom.simulators.planning import HOPELESS, NotConverged
 from tom.simulators.rollouts import NOWHERE
 
@@ -65,17 +65,18 @@ class Arena:
     `mdp` is what an agent plans with. Any parameters have their typical values there, until `under` gives others.
     """
 
-    def __init__(self, worlds: Sequence[AnyWorld], device: torch.device) -> None:
-        self.worlds, self.device, self.moves = tuple(worlds), device, worlds[0].moves
-        self.dynamics, self.n_goals = Dynamics(worlds, device), len(worlds[0].goals)
+    def __init__(self, worlds: Atlas | Sequence[AnyWorld], device: torch.device) -> None:
+        self.atlas = worlds if isinstance(worlds, Atlas) else Atlas(worlds)
+        self.worlds, self.first_state, self.device = self.atlas.worlds, self.atlas.first_state, device
+        example = self.worlds[0]
+        self.moves, self.n_goals = example.moves, len(example.goals)
+        self.dynamics = Dynamics(self.atlas, device)
         self._plan_with(self.dynamics.typical())
-        sizes = np.array([world.size for world in worlds])
-        self.first_state = sizes.cumsum() - sizes
-        self.on_goal = torch.zeros(self.mdp.n_states, self.n_goals, dtype=torch.bool, device=device)
-        if isinstance(worlds[0], World):
+        self.on_goal = torch.zeros(self.actual.n_states, self.n_goals, dtype=torch.bool, device=device)
+        if isinstance(example, World):
             self.on_goal.scatter_(0, self.goals, True)
         else:
-            for goal, states in enumerate(worlds[0].goal_sets):
+            for goal, states in enumerate(example.goal_sets):
                 self.on_goal[states, goal] = True
 
     def _plan_with(self, named: Named) -> None:
@@ -112,15 +113,6 @@ class Arena:
         """What really happens."""
         return self.dynamics.actual
 
-    @staticmethod
-    def kind(world: AnyWorld) -> tuple:
-        """Worlds of one kind can share an arena."""
-        return (
-            (world.moves, world.slip, len(world.goals), bool(world.terrain))
-            if isinstance(world, World)
-            else (id(world),)
-        )
-
     @property
     def grids(self) -> Sequence[World]:
         if not isinstance(self.worlds[0], World):
@@ -130,9 +122,7 @@ class Arena:
     @cached_property
     def goals(self) -> Tensor:
         """`[worlds, goals]`: their states."""
-        return torch.as_tensor(
-            np.array([w.goal_states for w in self.grids]) + self.first_state[:, None], device=self.device
-        )
+        return torch.as_tensor(self.atlas.goals, device=self.device)
 
     @cached_property
     def on_any_goal(self) -> Tensor:
@@ -157,7 +147,8 @@ class Arena:
 
     def solve(self, terminal: Tensor, payoff: Tensor | float, beta: Tensor | float, discount: float) -> Tensor:
         try:
-            return value_iteration(self.mdp, terminal, payoff, beta=beta, discount=discount).clamp(min=HOPELESS)
+            values = value_iteration(self.mdp, terminal, payoff, beta=beta, discount=discount)
+            return values.clamp(min=HOPELESS) if values.requires_grad else values.clamp_(min=HOPELESS)
         except NotConverged:
             if self.dynamics.plain or beta != torch.inf:
                 raise
@@ -182,13 +173,11 @@ class Arena:
 
     @cached_property
     def _within_reach(self) -> Tensor:
-        return (
-            self.routes(cross_goals=True) > HOPELESS if self.dynamics.plain else self.moves_to(self.on_goal).isfinite()
-        )
+        return self.moves_to(self.on_goal).isfinite()
 
     def reachable(self, state: Tensor) -> Tensor:
         """`[..., goals]`: which goals some route leads to."""
-        return self._within_reach[state]
+        return self.routes(cross_goals=True)[state] > HOPELESS if self.dynamics.plain else self._within_reach[state]
 
     def refuse_gambles(self, values: Tensor, discount: float, any_goal: bool) -> None:
         """With no discount, a risk of never arriving costs infinitely much, and every move would seem alike."""
@@ -205,13 +194,12 @@ class Geometry:
     """Where states lie on their maps, for models that look at the board and not only at values."""
 
     def __init__(self, arena: Arena) -> None:
-        maps = [world.map for world in arena.grids]
-        cells = np.frombuffer("".join(map("".join, maps)).encode("ascii"), np.uint8)
-        self.is_floor = torch.as_tensor(cells != ord(WALL), device=arena.device)
-        shapes = torch.tensor([(len(rows), len(rows[0])) for rows in maps], device=arena.device)
+        maps = Maps([world.map for world in arena.grids])
+        self.is_floor = torch.as_tensor(maps.is_floor, device=arena.device)
+        shapes = torch.as_tensor(np.stack([maps.heights, maps.widths], 1), device=arena.device)
         self.world = torch.repeat_interleave(shapes.prod(1))
         self.height, self.width = shapes.T[:, self.world]
-        own = torch.arange(len(cells), device=arena.device) - self.world.new_tensor(arena.first_state)[self.world]
+        own = torch.arange(len(self.world), device=arena.device) - self.world.new_tensor(arena.first_state)[self.world]
         self.row, self.column = own // self.width, own % self.width
 
     def beside(self, state: Tensor, down: Tensor, right: Tensor) -> Tensor:

@@ -1,7 +1,9 @@
 """An agent at a task, in both directions: forward as walks, and backward as the likelihood of steps."""
 
+import math
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,6 +16,9 @@ from .agents import Agent, Learner
 from .arena import Situation
 from .tasks import Task
 
+TINY = 1e-280
+"""Chances below this are worked out as logs."""
+
 
 class Behaviour:
     """Adds to an agent's plan what holds for every agent: it may lapse, and having arrived it means to rest."""
@@ -25,21 +30,23 @@ class Behaviour:
         self.policy = agent.learn(task, generator) if isinstance(agent, Learner) else agent.plan(task)
         self.lapse = torch.as_tensor(agent.lapse, dtype=self.mdp.dtype, device=self.mdp.device)
 
-    def intended(self, now: Situation) -> Tensor:
-        """The log chance `[A, ...]` of intending each move."""
-        shape = torch.broadcast_shapes(now.state.shape, now.draw.shape)
+    def _scores(self, now: Situation) -> Tensor:
+        shape = np.broadcast_shapes(now.state.shape, now.draw.shape)  # torch's own loads SymPy
         scores = self.policy(now).to(self.mdp.dtype).clamp(min=HOPELESS).expand(self.mdp.n_actions, *shape)
         if self.mdp.allowed is not None:
             scores = scores.masked_fill(~self.mdp.allowed[:, now.state.expand(shape)], 2 * HOPELESS)
-        intended = scores.log_softmax(0)
-        if intended[0].isnan().any():
+        if scores.numel() and not scores.max() < math.inf:
             raise InputError(f"the {self.agent.name} agent gave a move a score of NaN or of plus infinity")
-        return intended
+        return scores
+
+    def intended(self, now: Situation) -> Tensor:
+        """The log chance `[A, ...]` of intending each move."""
+        return self._scores(now).log_softmax(0)
 
     def chances(self, now: Situation) -> Tensor:
         """`[A + 1, ...]`: the chance of each move, and last of resting on the goal."""
         resting = self.task.arrived(now.state, now.draw) * (1 - self.lapse)
-        moving = self.intended(now).exp() * (1 - self.lapse - resting) + self.lapse * self._at_random(now)
+        moving = self._scores(now).softmax(0) * (1 - self.lapse - resting) + self.lapse * self._at_random(now)
         return torch.cat([moving, resting.expand_as(moving[0])[None]])
 
     def _at_random(self, now: Situation) -> Tensor | float:
@@ -52,18 +59,17 @@ class Behaviour:
     def log_likelihood(self, now: Situation, reached: Tensor) -> Tensor:
         """The log chance `[...]` of stepping to `reached`, summed over the moves that lead there."""
         chance = self.mdp.chance(now.state, reached)
-        intended = self.intended(now)
-        # Usually one move explains a step, and two or three a bump, so only that many need be summed.
-        explains, move = chance.topk(max(1, int((chance > 0).sum(0).amax())), dim=0)
-        terms = intended.gather(0, move.expand(-1, *intended.shape[1:])) + safe_log(explains)
-        meant = terms[0] if len(terms) == 1 else terms.logsumexp(0)
-        if (arrived := self.task.arrived(now.state, now.draw)).any():
-            meant = torch.where(arrived, safe_log((reached == now.state).to(meant.dtype)), meant)
-        if isinstance(self.agent.lapse, Tensor) or self.agent.lapse:
-            meant = torch.logaddexp(
-                meant + safe_log(1 - self.lapse), safe_log(self.lapse * self.by_chance(now, chance))
-            )
-        return meant.clamp(min=LOG_ZERO)
+        scores, arrived = self._scores(now), self.task.arrived(now.state, now.draw)
+        meant = torch.where(arrived, reached == now.state, (scores.softmax(0) * chance).sum(0))
+        total = meant.lerp(self.by_chance(now, chance), self.lapse)
+        if not total.numel() or total.min() >= TINY:
+            return total.log()
+        lost = total < TINY
+        log_total = total.masked_fill(lost, 1.0).log().masked_fill(lost, LOG_ZERO)
+        if (underflowed := lost & ~arrived & chance.any(0)).any():  # which takes a high beta, and no lapse
+            exact = (scores.log_softmax(0) + safe_log(chance)).logsumexp(0)
+            log_total = torch.where(underflowed, exact.clamp(min=LOG_ZERO), log_total)
+        return log_total
 
     def walk(
         self, starts: Tensor, draws: Tensor, steps: int, generator: torch.Generator | None, *, stop: bool = True

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from tom.data.amounts import Amount
+from tom.data.layout import Atlas
 from tom.data.state_worlds import StateWorld
 from tom.data.study import AnyWorld
 from tom.data.worlds import World
@@ -34,37 +35,34 @@ def parameters_of(worlds: Sequence[AnyWorld]) -> dict[str, Any]:
 class Dynamics:
     """Of any number of grids with the same moves, or of one world of a user's own."""
 
-    def __init__(self, worlds: Sequence[AnyWorld], device: torch.device) -> None:
-        self.device, self.world, self.parameters = device, worlds[0], parameters_of(worlds)
+    def __init__(self, atlas: Atlas, device: torch.device) -> None:
+        self.device, self.world = device, atlas.worlds[0]
         self._amounts: Sequence[Amount] = ()
         self._rewards: Tensor | None = None
         self._expected: Tensor | None = None
         if isinstance(self.world, StateWorld):
             self._read_table(self.world)
         else:
-            self._read_grids([world for world in worlds if isinstance(world, World)])
+            self.actual = grid_mdp(atlas.maps, self.world.moves, slip=self.world.slip, device=device)
+            if self.world.terrain:
+                self._read_terrain([world for world in atlas.worlds if isinstance(world, World)])
+        self.parameters = {} if self.plain else parameters_of(atlas.worlds)
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(np.ascontiguousarray(array), device=self.device)
 
-    def _read_grids(self, worlds: Sequence[World]) -> None:
-        self.actual = grid_mdp(
-            [world.map for world in worlds], worlds[0].moves, slip=worlds[0].slip, device=self.device
-        )
-        if worlds[0].terrain:
-            numbers: dict[Amount, int] = {}
-            costs = []
-            for world in worlds:
-                letters, ground = np.unique(list("".join(world.terrain or ())), return_inverse=True)
-                of_letter = [
-                    [numbers.setdefault(world.crossing(str(c), move), len(numbers)) for c in letters]
-                    for move in world.moves
-                ]
-                costs.append(np.array(of_letter)[:, ground])
-            self._amounts, self._costs = (
-                list(numbers),
-                self._tensor(np.hstack(costs)).gather(1, self.actual.successors[0]),
-            )
+    def _read_terrain(self, worlds: Sequence[World]) -> None:
+        numbers: dict[Amount, int] = {}
+        costs = []
+        for world in worlds:
+            letters, ground = np.unique(list("".join(world.terrain or ())), return_inverse=True)
+            of_letter = [
+                [numbers.setdefault(world.crossing(str(letter), move), len(numbers)) for letter in letters]
+                for move in world.moves
+            ]
+            costs.append(np.array(of_letter)[:, ground])
+        self._amounts = list(numbers)
+        self._costs = self._tensor(np.hstack(costs)).gather(1, self.actual.successors[0])
 
     def _read_table(self, world: StateWorld) -> None:
         table = world.table
@@ -123,7 +121,7 @@ class Dynamics:
         """Those of `planned(amounts)`."""
         paid = -amounts[self._costs[:, state], draw]
         paid = paid if self._rewards is None else paid + amounts[self._rewards[:, state], draw]
-        ahead, chances = value_of(self.actual.successors[:, :, state]), self.actual.probabilities
+        ahead, chances = value_of(self.actual.outcomes(state)), self.actual.probabilities
         if chances is None:
             return paid + discount * ahead[0]
         chances = chances[:, :, state] if self._expected is None else amounts[self._expected[:, :, state], draw]

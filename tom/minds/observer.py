@@ -18,12 +18,12 @@ from tom.errors import InputError, at
 from tom.inference.filtering import drift, forward
 from tom.inference.logspace import is_impossible
 from tom.inference.priors import Distribution, LogUniform, Prior
-from tom.inference.progress import progress_bar
 
 from .agents import Agent, AgentLike, Learner, check_range, make_agent
-from .arena import Device, Situation, pick_device
+from .arena import Device, pick_device
 from .behaviour import Behaviour
 from .dynamics import Named
+from .online import StepScorer
 from .walks import Walks
 
 Beta = float | Distribution | Literal["infer"] | None
@@ -79,7 +79,6 @@ class Beliefs:
         study, rows = walks.study, walks.rows
         if assumptions.switch:
             study.refuse_gaps("goal switching")
-        self.log_prior = self.walks.log_prior(assumptions.goal_prior)[:, None]
         joint = self._joint(walks.settings())
         while self._too_coarse(joint):
             if len(self.settings) >= MOST_SETTINGS or 4 * joint.numel() > MOST_VALUES:
@@ -101,8 +100,8 @@ class Beliefs:
     def _joint(self, settings: list[Named]) -> Tensor:
         self.settings, rows = settings, self.walks.rows
         self.cases = cases = list(itertools.product(self.assumptions.agents, settings))
-        tried = cases if len(cases) == 1 else progress_bar(cases, "Values of the unknowns", len(cases), None)
-        fit = torch.stack([self.walks.log_likelihood(agent, setting=setting) for agent, setting in tried], 1)
+        fit = self.walks.log_likelihoods(cases)
+        self.log_prior = self.walks.log_prior(self.assumptions.goal_prior)[:, None]
         joint = forward(self.log_prior, fit, rows.lengths, self.assumptions.switch)
         if len(cases) > 1:
             joint += self._earlier_trials(joint[rows.last].logsumexp(-1))[rows.trial, :, None]
@@ -162,10 +161,11 @@ class Observer:
         trial = standing_at(world, start)
         walks = Walks(Study([world], [trial]), pick_device(device))
         self.path = list(trial.path)
-        tasks = list(map(walks.batches[0].task.under, walks.settings()))
+        self._states = [world.state(trial.path[0])]
+        tasks = list(map(next(walks.batches).task.under, walks.settings()))
         self._behaviours = [Behaviour(agent, task) for agent in self.assumptions.agents for task in tasks]
-        self._goals = torch.arange(len(world.goals), device=walks.device)
-        self._log_prior = walks.log_prior(prior)
+        self._scorer = StepScorer(self._behaviours, self._states[0])
+        self._log_prior = walks.log_prior(prior).cpu()
         self._log_joint = self._log_prior.expand(len(self._behaviours), -1) - math.log(len(self._behaviours))
 
     @property
@@ -180,28 +180,25 @@ class Observer:
 
     def observe(self, cell: Any) -> dict[str, float]:
         """See the agent's next cell, and return the new belief. A refused step changes nothing."""
-        with at(f"step {len(self.path)}"):
+        step, before = len(self.path), self.path[-1]
+        with at(f"step {step}"):
             reached = read_cell(cell) if isinstance(self.world, World) else cell
-        self.world.check_step(len(self.path), self.path[-1], reached)
-        now, state = self._situation(), self._goals.new_tensor([self.world.state(reached)])
-        joint = self._drifted() + torch.stack([b.log_likelihood(now, state) for b in self._behaviours])
-        if is_impossible(evidence := joint.logsumexp((0, 1))):
-            raise InputError(_never(len(self.path), self.path[-1], reached))
-        self._log_joint = joint - evidence
+        self.world.check_step(step, before, reached)
+        state = self.world.state(reached)
+        joint = self._drifted() + self._scorer.log_likelihood(self._states, state)
+        if is_impossible(float(joint.max())):
+            raise InputError(_never(step, before, reached))
+        self._log_joint = joint.view(-1).log_softmax(0).view_as(joint)
         self.path.append(reached)
+        self._states.append(state)
         return self.belief
 
     def predict(self) -> dict[str, float]:
         """The chance of each next move."""
-        now = self._situation()
-        chances = torch.stack([behaviour.chances(now) for behaviour in self._behaviours], 1)
+        now = self._scorer.situation(self._states)
+        chances = torch.cat([behaviour.chances(now) for behaviour in self._behaviours], 1).cpu()
         moves, mixed = with_rest_as_stay(self.world.moves, (chances * self._drifted().exp()).sum((1, 2)))
         return dict(zip(moves, mixed.tolist(), strict=True))
 
     def _drifted(self) -> Tensor:
         return drift(self._log_joint, self._log_prior, self.assumptions.switch)
-
-    def _situation(self) -> Situation:
-        memory = self.assumptions.agents[0].memory
-        recent = self._goals.new_tensor([self.world.state(cell) for cell in self.path[-memory - 1 :]])
-        return Situation.after(recent[:, None], self._goals, memory)

@@ -63,6 +63,19 @@ class Task(ABC):
 
         return q
 
+    @cached_property
+    def every_draw(self) -> Tensor:
+        """`[1, draws]`, for situations that pair states `[N, 1]` with them all."""
+        return torch.arange(self.n_draws, device=self.arena.device)[None]
+
+    def _lookup(self, table: Tensor) -> Values:
+        def pick(state: Tensor, draw: Tensor) -> Tensor:
+            if draw is self.every_draw and state.shape[-1] == 1:  # whole rows, which is several times quicker
+                return table.index_select(0, state.flatten()).view(*state.shape[:-1], table.shape[1])
+            return table.take(state * table.shape[1] + draw)
+
+        return pick
+
     def past_moves(self, now: Situation) -> Tensor:
         """`[memory, moves, ...]`: 1 for the move made at each earlier step, latest first, and otherwise 0.
 
@@ -84,7 +97,7 @@ class Pursuit(Task):
         return self.arena.on_goal, self.arena.mdp.rewards.new_zeros(1, 1)
 
     def arrived(self, state: Tensor, draw: Tensor) -> Tensor:
-        return self._done.take(state * self.n_draws + draw)
+        return self._lookup(self._done)(state, draw)
 
     @cached_property
     def _done(self) -> Tensor:
@@ -98,11 +111,11 @@ class Pursuit(Task):
     def values(self, beta: Tensor | float, discount: float) -> Values:
         values = self.arena.routes(cross_goals=True, beta=beta, discount=discount)
         self.arena.refuse_gambles(values, discount, any_goal=False)
-        return _lookup(values)
+        return self._lookup(values)
 
     def under(self, named: Named) -> "Pursuit":
         """With one value for each of the worlds' parameters."""
-        return Pursuit(self.arena.under(named))
+        return Pursuit(self.arena.under(named)) if named else self
 
     def routes(self) -> Tensor:
         return self.arena.routes(cross_goals=True)
@@ -121,7 +134,7 @@ class Commitment(Pursuit):
         return self.arena.on_any_goal.take(state)
 
     def values(self, beta: Tensor | float, discount: float) -> Values:
-        return _lookup(self.arena.routes(cross_goals=False, beta=beta, discount=discount))
+        return self._lookup(self.arena.routes(cross_goals=False, beta=beta, discount=discount))
 
     def routes(self) -> Tensor:
         return self.arena.routes(cross_goals=False)
@@ -147,7 +160,7 @@ class Choice(Task):
     def values(self, beta: Tensor | float, discount: float) -> Values:
         counted_twice = beta != math.inf and self.arena.on_goal.sum() > self.arena.on_any_goal.sum()
         if discount < 1 or self.arena.actual.probabilities is not None or counted_twice or self.arena.varies:
-            return _lookup(self._solved(beta, discount))
+            return self._lookup(self._solved(beta, discount))
 
         # Otherwise a route's cost does not depend on the rewards, so one solution for each goal serves every
         # draw: a state is worth the best (or the soft sum) of each goal's reward less the cost of getting there.
@@ -187,7 +200,3 @@ class Choice(Task):
             return (chances * (beta * worth).softmax(0)).sum(1).log()
 
         return policy
-
-
-def _lookup(table: Tensor) -> Values:
-    return lambda state, draw: table.take(state * table.shape[1] + draw)

@@ -1,5 +1,6 @@
 """A whole study laid out for goal inference, with its worlds solved in batches."""
 
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -7,11 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tom.data.study import AnyWorld, Study
+from tom.data.layout import Rows as Rows
+from tom.data.study import Study
 from tom.data.trials import spelled
+from tom.data.worlds import World
 from tom.errors import InputError, at, unknown
 from tom.inference.logspace import LOG_ZERO, safe_log
 from tom.inference.priors import Prior
+from tom.inference.progress import progress_bar
 
 from .agents import Agent
 from .arena import Arena, Situation, check_supported, trails
@@ -23,8 +27,8 @@ from .tasks import Pursuit
 Case = tuple[Agent, Named]
 """An agent model, and one value for each of the worlds' parameters."""
 
-BATCH_VALUES = 2**17
-"""States times goals in one arena on a CPU: small enough that a sweep stays in the cache. A GPU takes 64 times more."""
+KEPT_VALUES = 2**25
+"""States times goals whose solutions are kept, which is 256 MB. The rest are solved again when they are needed."""
 
 
 @dataclass(frozen=True)
@@ -34,35 +38,34 @@ class Batch:
     first_state: np.ndarray  # of each trial's world, in the arena
 
 
-class Rows:
-    """Paths laid end to end: one row for each trial's start, and one for each of its steps."""
-
-    def __init__(self, paths: Sequence[np.ndarray]) -> None:
-        self.state = np.concatenate(paths)
-        self.lengths = np.array([len(path) for path in paths]) - 1
-        self.last = np.cumsum(self.lengths + 1) - 1
-        self.first = self.last - self.lengths
-        self.trial = np.repeat(np.arange(len(paths)), self.lengths + 1)
-        self.step = np.arange(len(self.state)) - self.first[self.trial]
-        seen = np.flatnonzero(self.state >= 0)
-        self.first_seen = seen[seen.searchsorted(self.first)]
-
-    def of(self, trials: np.ndarray) -> np.ndarray:
-        """The rows of these trials."""
-        counts = self.lengths[trials] + 1
-        return np.repeat(self.first[trials] - (counts.cumsum() - counts), counts) + np.arange(counts.sum())
-
-
 class Walks:
     """Goals are numbered within each world, and arrays are padded to the largest number of them."""
 
     def __init__(self, study: Study, device: torch.device) -> None:
         self.study, self.device = study, device
-        self.worlds = [study.worlds[trial.world] for trial in study]
-        self.rows = Rows(list(study.states.values()))
-        self.batches = list(self._batches())
-        self.n_goals = max(batch.task.n_draws for batch in self.batches)
-        self.parameters = parameters_of(self.worlds)
+        self.worlds, self.rows = study.trial_worlds, study.rows
+        for group in study.groups:
+            with at(study.place(group.example)):
+                check_supported(group.example)
+        self.n_goals = max(len(group.example.goals) for group in study.groups)
+        plain = all(isinstance(group.example, World) and not group.example.terrain for group in study.groups)
+        self.parameters = {} if plain else parameters_of(self.worlds)
+        self._kept: dict[int, Batch] = {}
+        self._room = KEPT_VALUES
+        self._reachable: dict[int, Tensor] = {}
+
+    @property
+    def batches(self) -> Iterator[Batch]:
+        for number, group in enumerate(self.study.groups):
+            if (batch := self._kept.get(number)) is None:
+                arena = Arena(group.worlds, self.device)
+                batch = Batch(Pursuit(arena), group.trials, group.first_state)
+                starts = self.rows.state[self.rows.first_seen[batch.trials]] + batch.first_state
+                self._reachable[number] = arena.reachable(torch.as_tensor(starts, device=self.device))
+                if arena.on_goal.numel() <= self._room:
+                    self._kept[number] = batch
+                    self._room -= arena.on_goal.numel()
+            yield batch
 
     def settings(self, n: int | None = None) -> list[Named]:
         """About `n` equally likely values of the worlds' parameters. If there are none, that is one empty setting."""
@@ -71,36 +74,16 @@ class Walks:
         spread = Prior(self.parameters).spread(n or min(16 * 4 ** len(self.parameters), 1024), self.device)
         return [dict(zip(spread, values[:, None], strict=True)) for values in torch.stack(list(spread.values()), 1)]
 
-    def _batches(self) -> Iterator[Batch]:
-        trials_in: dict[str, list[int]] = {}
-        for number, trial in enumerate(self.study):
-            trials_in.setdefault(trial.world, []).append(number)
-        kinds: dict[tuple, list[AnyWorld]] = {}
-        alone = {trial.world for trial in self.study.with_gaps}  # a gap is summed over its whole arena
-        for world in map(self.study.worlds.__getitem__, trials_in):
-            if world.extras:
-                with at(self.study.place(world)):
-                    check_supported(world)
-            kinds.setdefault((world.id,) if world.id in alone else Arena.kind(world), []).append(world)
-        for worlds in kinds.values():
-            values = np.cumsum([world.size for world in worlds]) * len(worlds[0].goals)
-            part = values // (BATCH_VALUES * (1 if self.device.type == "cpu" else 64))
-            for members in np.split(np.arange(len(worlds)), np.flatnonzero(np.diff(part)) + 1):
-                arena = Arena(worlds[members[0] : members[-1] + 1], self.device)
-                trials = [trials_in[world.id] for world in arena.worlds]
-                first_state = np.repeat(arena.first_state, [len(numbers) for numbers in trials])
-                yield Batch(Pursuit(arena), np.array([n for numbers in trials for n in numbers]), first_state)
-
     def _filled(self, *shape: int, value: float) -> Tensor:
         return torch.full((*shape, self.n_goals), value, dtype=torch.float64, device=self.device)
 
     def log_prior(self, weights: Mapping[str, float] | None) -> Tensor:
         """`[trials, goals]`: the given weights, or equal ones, over the goals within reach of each start."""
         prior = self._filled(len(self.worlds), value=0.0)
-        for batch in self.batches:
-            starts = self.rows.state[self.rows.first_seen[batch.trials]] + batch.first_state
-            reachable = batch.task.arena.reachable(torch.as_tensor(starts, device=self.device))
-            prior[batch.trials, : batch.task.n_draws] = reachable.to(prior.dtype)
+        if len(self._reachable) < len(self.study.groups):
+            deque(self.batches, maxlen=0)
+        for number, group in enumerate(self.study.groups):
+            prior[group.trials, : len(group.example.goals)] = self._reachable[number].to(prior.dtype)
         if weights is not None:
             _check_weights(weights, {name: None for world in self.worlds for name in world.goals})
             given = [[weights[name] for name in w.goals] + [0] * (self.n_goals - len(w.goals)) for w in self.worlds]
@@ -118,28 +101,34 @@ class Walks:
         index = rows.of(batch.trials)
         state = rows.state[index].clip(0) + np.repeat(batch.first_state, rows.lengths[batch.trials] + 1)
         trail = trails(state, rows.step[index], memory)
-        goal = torch.arange(batch.task.n_draws, device=self.device)[None]
         state_, trail_ = (torch.as_tensor(array[..., None], device=self.device) for array in (state, trail))
-        return index, Situation(state_, goal, trail_)
+        return index, Situation(state_, batch.task.every_draw, trail_)
+
+    def steps(self, batch: Batch, rows: Rows, memory: int) -> tuple[np.ndarray, Situation, Tensor]:
+        """The numbers of the batch's steps, the situation `[steps, goals]` before each, and the state reached."""
+        index, now = self.situations(batch, rows, memory)
+        moved = np.flatnonzero(rows.step[index[1:]])
+        before = Situation(now.state[moved], now.draw, now.trail[:, moved])
+        return (index - rows.trial[index])[moved], before, now.state[moved + 1]
 
     def log_likelihood(self, agent: Agent, rows: Rows | None = None, setting: Named | None = None) -> Tensor:
-        """`[steps, goals]`, for the study's own paths or for others through the same trials' worlds.
+        """`[steps, goals]`, for the study's own paths or for others through the same trials' worlds."""
+        return self.log_likelihoods([(agent, setting or {})], rows)[:, 0]
 
-        The evidence of a gap comes at the step that ends it.
-        """
+    def log_likelihoods(self, cases: Sequence[Case], rows: Rows | None = None) -> Tensor:
+        """`[steps, cases, goals]`. The evidence of a gap comes at the step that ends it."""
         rows = rows or self.rows
-        result = self._filled(len(rows.state), value=LOG_ZERO)
+        result = self._filled(rows.lengths.sum(), len(cases), value=LOG_ZERO)
         for batch in self.batches:
-            index, now = self.situations(batch, rows, agent.memory)
-            behaviour, goals = Behaviour(agent, batch.task.under(setting or {})), slice(batch.task.n_draws)
-            # A trial's last row is paired with the next trial's start, and is dropped below.
-            result[index, goals] = behaviour.log_likelihood(now, now.state.roll(-1, 0))
-            if len(unseen := index[rows.state[index] < 0]):
-                result[unseen[rows.step[unseen] > 0] - 1, goals], crossing = 0, Crossing(behaviour)
-                for trial in np.unique(rows.trial[unseen]):
-                    for gap in gaps_in(rows.state[rows.first[trial] : rows.last[trial] + 1]):
-                        result[rows.first[trial] + gap.step - 1, goals] = crossing.log_likelihood(gap)
-        return result[np.flatnonzero(rows.step < rows.lengths[rows.trial])]
+            steps, now, reached = self.steps(batch, rows, cases[0][0].memory)
+            with_gaps = np.intersect1d(batch.trials, rows.with_gaps) if len(rows.with_gaps) else rows.with_gaps
+            tried = cases if len(cases) == 1 else progress_bar(cases, "Values of the unknowns", len(cases), None)
+            for case, (agent, setting) in enumerate(tried):
+                behaviour, fit = Behaviour(agent, batch.task.under(setting)), result[:, case, : batch.task.n_draws]
+                fit[steps] = behaviour.log_likelihood(now, reached)
+                if len(with_gaps):
+                    _cross_gaps(Crossing(behaviour), rows, with_gaps, fit)
+        return result
 
     def next_moves(self, cases: Sequence[Case], belief: Tensor) -> Iterator[tuple[Arena, np.ndarray, Tensor]]:
         """For each arena its seen rows, and the chances `[moves + 1, rows]` under `belief [rows, cases, goals]`."""
@@ -149,6 +138,15 @@ class Walks:
             behaviours = (Behaviour(agent, batch.task.under(setting)) for agent, setting in cases)
             parts = (behaviour.chances(now).mul(w).sum(-1) for behaviour, w in zip(behaviours, weights, strict=True))
             yield batch.task.arena, index[seen], sum(parts, torch.zeros((), device=self.device))[:, seen]
+
+
+def _cross_gaps(crossing: Crossing, rows: Rows, trials: np.ndarray, fit: Tensor) -> None:
+    for trial in trials:
+        path = rows.state[rows.first[trial] : rows.last[trial] + 1]
+        own = fit[rows.first[trial] - trial : rows.last[trial] - trial]
+        own[np.flatnonzero(path[1:] < 0)] = 0
+        for gap in gaps_in(path):
+            own[gap.step - 1] = crossing.log_likelihood(gap)
 
 
 def _check_weights(weights: Mapping[str, float], goals: Mapping[str, None]) -> None:
