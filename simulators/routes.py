@@ -53,7 +53,7 @@ def _shifted(grid: Grid, terminal: Tensor, payoff: Tensor) -> Tensor | None:
         _relax(distance[:, cells], tolls[..., cells], shifts)
     if ((distance > far - 2) & (distance < far)).any():  # some routes may go on past what a byte holds
         return None
-    values = torch.empty(distance.T.shape, dtype=grid.dtype, device=grid.device).copy_(torch.as_tensor(distance).T)
+    values = torch.from_numpy(distance).T.to(grid.device, grid.dtype, memory_format=torch.contiguous_format, copy=True)
     return torch.nn.functional.threshold(values.neg_(), 1 - FAR, -math.inf, inplace=True)
 
 
