@@ -18,7 +18,7 @@ from tom.inference.progress import progress_bar
 from tom.inference.workers import Workers, executor_for
 from tom.minds.arena import pick_device
 from tom.minds.learned.recipes import HUMAN_HABITS
-from tom.minds.teams.planner import EXACT_BINS, Planner
+from tom.minds.teams.planner import informed_planner
 from tom.results.tables import Writer
 
 from .collaboration_report import AGENTS, report_files
@@ -90,8 +90,7 @@ class Jobs:
                 )
             ]
             for name, person in PEOPLE.items():
-                informed = Planner(tom.Population([person]), EXACT_BINS, haste=1.0)
-                parts.append(self._play(games, {"best-response": informed}, {name: person}, 10))
+                parts.append(self._play(games, {"best-response": informed_planner(person)}, {name: person}, 10))
             return pd.concat(parts)
 
         return self._kept(f"{board}-planned-{first}", work).assign(board=board, run=0, population=POPULATION)
@@ -99,7 +98,7 @@ class Jobs:
 
 @lru_cache(maxsize=2)
 def _games(n: int, board: str, seed: int) -> list[tom.Game]:
-    return tom.random_games(n, board, seed=seed, device="cpu")
+    return tom.random_games(n, board, seed=seed)
 
 
 def files(

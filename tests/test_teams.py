@@ -82,6 +82,12 @@ def test_random_games_keep_the_conditions(board, size, walls, tmp_path):
     ]
 
 
+@pytest.mark.parametrize("steps", [0, 2.5, 1001])
+def test_random_games_refuse_impossible_steps(steps):
+    with pytest.raises(tom.InputError, match="the steps must be a whole number"):
+        tom.random_games(steps=steps)
+
+
 @pytest.mark.parametrize("board", ["shared", "twin"])
 def test_the_batched_rules_agree_with_plain_ones(board):
     wild = {"wild": tom.Partner(agent=tom.Boltzmann(0.3, 0.5))}
@@ -112,6 +118,19 @@ def test_the_collaborator_is_close_to_the_best_response_and_copes_with_outsiders
         assert rates["collaborator", name] > np.mean([tom.best_response(game, name) for game in games]) - 0.025
     assert (rates["collaborator"] > rates["shortest-path"]).all()
     assert rates["collaborator"][outsiders].min() > 0.92
+
+
+def test_a_game_that_is_too_short_to_win_is_worth_nothing():
+    game = tom.Game(**HALL | {"steps": 1})
+    assert tom.best_response(game, "walker") == tom.best_response(game, "follower") == 0
+    ai = tom.Collaborator(game)
+    ai.act((0, 2), (2, 2))
+    assert set(ai.explain().success.values()) == {0}
+
+
+def test_tables_leave_out_what_cannot_happen(games):
+    whole = planner.TABLES * planner.BINS * 21 * 54**2  # every step, and both players on every floor cell
+    assert np.mean([tom.Collaborator(game)._plans.tables.values.numel() for game in games[:5]]) < whole / 2
 
 
 def test_among_sure_successes_it_finishes_soonest():
@@ -303,7 +322,7 @@ def test_an_adapter_shows_the_board_and_pays_for_success():
 
 def test_no_tensor_is_made_without_naming_its_device(monkeypatch):
     def work():
-        games = tom.random_games(1, size=5, device="cpu")
+        games = tom.random_games(1, size=5)
         result = tom.play_games(
             games, ["collaborator", "shortest-path"], ["follower", "wary", "hesitant"], episodes=2, device="cpu"
         )

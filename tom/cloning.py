@@ -15,8 +15,9 @@ from tom.minds.agents import Agent, Boltzmann, Habits, Optimal
 from tom.minds.arena import Device, pick_device
 from tom.minds.cloning.decisions import Decisions
 from tom.minds.cloning.training import MAX_PLANE_CELLS, MAX_PLANE_VALUES, PAPER_MEMORY, Trainer
-from tom.minds.teams.cloning import next_move_scores, partners_from_plays, partners_from_walks, walks_of
+from tom.minds.teams.cloning import partners_from_plays, partners_from_walks, walks_of
 from tom.minds.teams.replays import replays
+from tom.minds.teams.teamwork import next_move_scores
 from tom.results.clones import CloneResult
 
 ANY_SIZE = ("network", "habits")
@@ -42,7 +43,8 @@ def clone(
     """
     if model not in (None, *ANY_SIZE, *PLANES):
         raise InputError(unknown("model", model, [*ANY_SIZE, *PLANES]))
-    device, source = pick_device(device), study if isinstance(study, Study | Log) else load_study_or_log(study)
+    device = pick_device(device)
+    source = study if isinstance(study, Study | Log) else load_study_or_log(study)
     played = list(replays(source, device)) if isinstance(source, Log) else []
     study = walks_of(source, played) if isinstance(source, Log) else source
     worlds = study.grids("cloning")
@@ -51,13 +53,14 @@ def clone(
     splits = _split(study, list(decisions.table.sort_index()["participant"].unique()), test_participants, seed)
     split = decisions.table["participant"].map(splits).to_numpy()
     train, validation = (torch.as_tensor(split == name, device=decisions.device) for name in ("train", "validation"))
-    trainer, notes = Trainer(decisions, train, validation, seed), []
+    trainer = Trainer(decisions, train, validation, seed)
+    notes, tunings = [], {}
 
     agents: dict[str, Agent] = {"network": replace(trainer.move_network(), label="network")}
     habits = ["beta", "wall", "repeat", "reverse", *["stay"] * ("stay" in decisions.moves)]
     agents["habits"], weights = trainer.settings(Habits(), habits)
     maps = [worlds[trial.world].map for trial in study]
-    shape, tunings = (max(map(len, maps)), max(len(rows[0]) for rows in maps)), {}
+    shape = max(map(len, maps)), max(len(rows[0]) for rows in maps)
     if (cells := shape[0] * shape[1]) <= MAX_PLANE_CELLS and 4 * cells * len(decisions) <= MAX_PLANE_VALUES:
         for name, memory in PLANES.items():
             agent, tunings[name] = trainer.plane_network(shape, memory, search)
@@ -101,8 +104,9 @@ def _split(study: Study, people: Sequence[str], test: Iterable[str] | None, seed
         test = test.split(",")
     splits = dict.fromkeys(filter(None, (str(name).strip() for name in test)), "test")
     known = dict.fromkeys([*people, *(trial.participant for trial in study if trial.participant)])
-    for name in (name for name in splits if name not in known):
-        raise InputError(f"the test participants: {unknown('participant', name, known)}")
+    for name in splits:
+        if name not in known:
+            raise InputError(f"the test participants: {unknown('participant', name, known)}")
     if len(rest := [name for name in people if name not in splits]) < 2:
         raise InputError(
             f"cloning needs two participants beside those of the test, to train and to validate, and has {len(rest)}"

@@ -52,7 +52,7 @@ class _Table:
         """Call it once a step."""
         for watch in self._watches:
             watch.see(self.paths)
-        return [watch.inputs(self.game * 0)[0].numpy() for watch in self._watches]
+        return [watch.inputs()[0].numpy() for watch in self._watches]
 
 
 class TeamEnv(gymnasium.Env):
@@ -85,11 +85,9 @@ class ParallelTeamEnv(ParallelEnv):
     render_mode = None
 
     def __init__(self, games: Sequence[Game] | Game, encoding: str = "features") -> None:
-        self._table, self._generator, self.possible_agents = (
-            _Table(games, encoding, [AI, HUMAN]),
-            np.random.default_rng(),
-            list(PLAYERS),
-        )
+        self._table = _Table(games, encoding, [AI, HUMAN])
+        self._generator = np.random.default_rng()
+        self.possible_agents = list(PLAYERS)
         self.observation_spaces = dict.fromkeys(PLAYERS, self._table.observations)
         self.action_spaces = {name: spaces.Discrete(len(self._table.boards.moves)) for name in PLAYERS}
 
@@ -109,8 +107,8 @@ class ParallelTeamEnv(ParallelEnv):
         return self._views(), {name: {} for name in PLAYERS}
 
     def step(self, actions: dict[str, int]) -> tuple[dict, dict, dict, dict, dict]:
-        reward, ended, cut, info = (
-            dict.fromkeys(PLAYERS, part) for part in self._table.step([actions[n] for n in PLAYERS])
-        )
-        self.agents = [] if self._table.outcome != PLAYING else self.agents
+        result = self._table.step([actions[name] for name in PLAYERS])
+        if self._table.outcome != PLAYING:
+            self.agents = []
+        reward, ended, cut, info = (dict.fromkeys(PLAYERS, part) for part in result)
         return self._views(), reward, ended, cut, info

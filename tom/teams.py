@@ -21,7 +21,7 @@ from tom.minds.learned.policies import load_policy
 from tom.minds.teams.boards import Boards, Player
 from tom.minds.teams.partners import Partner
 from tom.minds.teams.people import make_partner
-from tom.minds.teams.planner import EXACT_BINS, Planner, ShortestPath, best_chance, check_exact, has_best_response
+from tom.minds.teams.planner import Planner, ShortestPath, best_chance, check_exact, has_best_response, informed_planner
 from tom.minds.teams.population import Population, PopulationLike, make_population
 from tom.results.teams import TeamResult
 from tom.simulators.teams import AI, OUTCOMES, Episodes
@@ -62,35 +62,33 @@ def play_games(
     if len({game.id for game in games}) < len(games):
         raise InputError("two of the games have the same id")
     people = {name: make_partner(partner) for name, partner in _named(partners).items()}
-    ais = {name: _agent(agent, make_population(population)) for name, agent in _named(agents).items()}
+    population, device = make_population(population), pick_device(device)
+    ais = {name: _agent(agent, population) for name, agent in _named(agents).items()}
     check_range("episodes", episodes, 1, MAX_EPISODES)
     check_range("the number of episodes in all", len(games) * len(ais) * len(people) * episodes, 1, MAX_EPISODES)
     everyone = list(itertools.product(ais.items(), people.items()))
     pairs = [(ai, person) for ai, person in everyone if ai[1] or has_best_response(person[1])] or everyone
     if len(pairs) < len(everyone):
         warnings.warn("the best response is left out for outsiders and for partners with memory", stacklevel=2)
-    device, rows, plays = pick_device(device), [], list[Play]()
-    kept = max(1, MAX_LOGGED // (len(games) * len(ais) * len(people)))
+    rows: list[tuple] = []
+    plays: list[Play] = []
+    logged_of_each = max(1, MAX_LOGGED // (len(games) * len(ais) * len(people)))
     # A planner takes one game at a time, and other players any number.
     planning = any(ai is None or isinstance(ai, Planner) for ai in ais.values())
     with progress_bar(None, "Games", len(games), progress) as bar:
         for group in _groups(games, 1 if planning else max(1, AT_ONCE // episodes)):
             boards = Boards(group, device)
             for (agent, ai), (partner, person) in pairs:
-                player = ai or Planner(Population([check_exact(boards, person)]), EXACT_BINS, haste=1.0)
-                totals = torch.zeros(len(group), len(OUTCOMES) + 1, dtype=torch.long, device=device)
-                for first, played in _batches(
-                    boards, player, person, episodes, derive_seed(seed, f"{group[0].id}/{partner}")
-                ):
-                    totals.index_add_(
-                        0, played.game, torch.column_stack([one_hot(played.outcome, len(OUTCOMES)), played.steps])
-                    )
-                    most = min(kept * len(group), MAX_LOGGED - len(plays)) * (first == 0)
-                    plays += _logged(boards, played, most, agent, partner, len(plays))
+                player = ai or informed_planner(check_exact(boards, person))
+                batches = _batches(boards, player, person, episodes, derive_seed(seed, f"{group[0].id}/{partner}"))
+                first = next(batches)
+                most = min(logged_of_each * len(group), MAX_LOGGED - len(plays))
+                plays += _logged(boards, first, most, agent, partner, len(plays))
+                totals = sum((_totals(batch, len(group)) for batch in batches), _totals(first, len(group)))
                 rows += [(agent, partner, game.id, *row) for game, row in zip(group, totals.tolist(), strict=True)]
             bar.update(len(group))
     counts = pd.DataFrame(rows, columns=["agent", "partner", "game", *OUTCOMES, "steps"])
-    return TeamResult(counts, Log(games, plays), "game", seed, make_population(population))
+    return TeamResult(counts, Log(games, plays), "game", seed, population)
 
 
 def _groups(games: list[Game], most: int) -> Iterator[list[Game]]:
@@ -108,37 +106,47 @@ def _named(given: Players) -> Mapping[str, Any]:
 
 def _agent(given: Player | str, population: Population) -> Player | None:
     """None is the best response, which depends on the partner."""
+    if given == BEST:
+        return None
+    if given == "collaborator":
+        return Planner(population)
     if isinstance(given, Player):
         return given.seated(AI)
-    if given not in AGENTS and Path(given).expanduser().exists():
-        return load_policy(given)
-    if given not in AGENTS:
+    if given == "shortest-path":
+        return ShortestPath()
+    if not Path(given).expanduser().exists():
         raise InputError(f"{unknown('agent', given, AGENTS)} (or the file of a trained policy)")
-    return None if given == BEST else Planner(population) if given == "collaborator" else ShortestPath()
+    return load_policy(given)
 
 
-def _batches(boards: Boards, ai: Player, human: Player, episodes: int, seed: int) -> Iterator[tuple[int, Episodes]]:
+def _batches(boards: Boards, ai: Player, human: Player, episodes: int, seed: int) -> Iterator[Episodes]:
     for first in range(0, episodes, AT_ONCE):
         game = torch.arange(len(boards.games), device=boards.device).repeat(min(AT_ONCE, episodes - first))
         # Each side has luck of its own, so a partner has the same with every agent, and agents compare closely.
         luck = [torch.Generator(boards.device).manual_seed(derive_seed(seed, f"{first}/{side}")) for side in "ah"]
         with torch.inference_mode():
             played = boards.rules.play(game, ai.join(boards, game, luck[0]), human.join(boards, game, luck[1]))
-        yield first, played
+        yield played
+
+
+def _totals(played: Episodes, games: int) -> torch.Tensor:
+    """For each game: how many episodes had each outcome, and then their steps."""
+    each = torch.column_stack([one_hot(played.outcome, len(OUTCOMES)), played.steps])
+    return each.new_zeros(games, each.shape[1]).index_add(0, played.game, each)
 
 
 def _logged(boards: Boards, played: Episodes, most: int, agent: str, partner: str, before: int) -> Iterator[Play]:
-    columns = played.paths.permute(2, 1, 0), played.game, played.steps, played.outcome
-    for n, (paths, game, length, outcome) in enumerate(zip(*(c[:most].tolist() for c in columns), strict=True)):
-        ai, human = (boards.cells(game, player, path[: length + 1]) for player, path in enumerate(paths))
-        person = f"simulated {partner} {n // len(boards.games) + 1}"
+    paths = boards.coordinates[played.paths.permute(2, 1, 0)[:most]].cpu().numpy()
+    columns = (column[:most].tolist() for column in (played.game, played.steps, played.outcome))
+    for n, (game, steps, outcome) in enumerate(zip(*columns, strict=True)):
+        ai, human = paths[n, :, : steps + 1].tolist()
         yield Play(
             id=before + n + 1,
             game=boards.games[game].id,
             ai=ai,
             human=human,
             agent=agent,
-            participant=person,
+            participant=f"simulated {partner} {n // len(boards.games) + 1}",
             outcome=OUTCOMES[outcome],
             labels={"partner": partner},
         )

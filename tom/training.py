@@ -75,17 +75,18 @@ def train(
     ):
         if value is not None:
             check_range(name, value, low, high)
-    return Recipe(
-        method,
-        board,
-        encoding,
-        make_agent(agent or (REFERENCE if noise else HUMAN_HABITS), beta=beta, lapse=lapse),
-        Budget(seconds or (None if steps else 60), steps),
-        population or 8,
-        BONUS.get(method, 0.0) if bonus is None else bonus,
-        learning_rate,
-        seed,
-        pick_device(device),
-        Path(checkpoints) if checkpoints else None,
-        progress,
-    ).train(workers)
+    recipe = Recipe(
+        method=method,
+        board=board,
+        encoding=encoding,
+        agent=make_agent(agent or (REFERENCE if noise else HUMAN_HABITS), beta=beta, lapse=lapse),
+        budget=Budget(seconds or (None if steps else 60), steps),
+        population=population or 8,
+        bonus=BONUS.get(method, 0.0) if bonus is None else bonus,
+        learning_rate=learning_rate,
+        seed=seed,
+        device=pick_device(device),
+        checkpoints=Path(checkpoints).expanduser() if checkpoints else None,
+        progress=progress,
+    )
+    return recipe.train(workers)

@@ -135,7 +135,7 @@ def team(
         given["partners"] = {
             name: make_partner(name, **moving) for name in given.get("partners", ("walker", "follower"))
         }
-        games = found or tom.random_games(random.pop("n", 50), **random, seed=seed, device=device)
+        games = found or tom.random_games(random.pop("n", 50), **random, seed=seed)
         result = tom.play_games(games, **given, population=population, seed=seed, device=device)
     deliver(lambda: result.files(replay), out, csv, result.table)
     if not csv:

@@ -96,11 +96,11 @@ def _random(
         return stimuli.robots(n, PRACTICE_CHAIN if practice else CHAIN, style.goals, seed, device)
     if experiment.task != "guess":
         alone = style.players == 1
-        return stimuli.walks(n, seed) if alone else tom.random_games(n, style.board, seed=seed, device=device)
+        return stimuli.walks(n, seed) if alone else tom.random_games(n, style.board, seed=seed)
     if style.players == 1:
         design = stimuli.single_design(n, style.goals, seed)
     else:
-        design = stimuli.joint_design(2 * n + 8, style.board, seed, device)  # with some to spare, for collisions
+        design = stimuli.joint_design(2 * n + 8, style.board, seed)  # with some to spare, for collisions
     agent = arm.agent or "optimal"
     return traces.explicable(design, agent, device) if arm.explicable else traces.walked(design, agent, seed, device)
 

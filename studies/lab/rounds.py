@@ -11,10 +11,7 @@ from tom.data.games import PLAYERS, Game
 from tom.data.trials import Trial
 from tom.data.worlds import World
 from tom.errors import InputError
-from tom.minds.teams.boards import Boards
-
-Cells = Sequence[Sequence[int]]
-"""Where each player stands, the AI first."""
+from tom.minds.teams.boards import Boards, Cells
 
 
 @dataclass(frozen=True)

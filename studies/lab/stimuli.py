@@ -49,11 +49,11 @@ def single_design(n: int, goals: Sequence[str], seed: int) -> tom.Study:
     return tom.Study(worlds, trials)
 
 
-def joint_design(n: int, board: str, seed: int, device: str) -> tom.Study:
+def joint_design(n: int, board: str, seed: int) -> tom.Study:
     """Each player's goal is drawn on its own, so that neither gives the other away."""
     walkers, generator = list[tuple[tom.World, tom.Trial]](), np.random.default_rng(seed)
     while len(walkers) < 2 * n:
-        for game in tom.random_games(200, board, seed=int(generator.integers(2**32)), device=device):
+        for game in tom.random_games(200, board, seed=int(generator.integers(2**32))):
             starts = [side.start for side in game.sides]
             if moves := traces.moves_to_show(list(zip(game.worlds, starts, strict=True)), generator):
                 scene, goals = f"g{len(walkers) // 2 + 1:03}", generator.choice(TYPES, 2).tolist()

@@ -14,9 +14,10 @@ from typing import Any
 
 from tom.data.logs import RULES
 from tom.errors import InputError
+from tom.minds.teams.boards import Cells
 
 from .decks import Decks, Script
-from .rounds import Cells, read_round
+from .rounds import read_round
 
 FORMAT, APPLICATION = 1, int.from_bytes(b"tomL")
 SCHEMA = f"""

@@ -15,12 +15,13 @@ from cachetools import LRUCache, TTLCache
 import tom
 from tom.errors import InputError, at
 from tom.inference.likelihood_free.methods import derive_seed
+from tom.minds.teams.boards import Cells
 from tom.minds.teams.planner import ShortestPath
 from tom.minds.teams.population import make_population
 
 from .decks import Decks
 from .experiment import AGENT_NAMES, Experiment
-from .rounds import Cells, Match
+from .rounds import Match
 from .store import Participant
 
 KEPT_PLANS = 48  # of about 45 MB each

@@ -52,9 +52,11 @@ class _Front:
 
 def legible_routes(walks: Walks, assumptions: Assumptions, slack: int, bonus: str) -> list[Route]:
     """For each trial, from its first cell to its goal."""
-    trials, routes, log_prior = list(walks.study), {}, walks.log_prior(assumptions.goal_prior)
-    for trial in (trial for trial in trials if trial.goal is None and len(walks.study.worlds[trial.world].goals) > 1):
-        raise InputError(f"{walks.study.place(trial)}: a legible route needs the trial's 'goal'")
+    trials, routes = list(walks.study), {}
+    log_prior = walks.log_prior(assumptions.goal_prior)
+    for trial in trials:
+        if trial.goal is None and len(walks.study.worlds[trial.world].goals) > 1:
+            raise InputError(f"{walks.study.place(trial)}: a legible route needs the trial's 'goal'")
     for batch in walks.batches:
         search, arena = _Search(batch, assumptions, slack, bonus), batch.task.arena
         for part in np.array_split(np.arange(len(batch.trials)), len(batch.trials) // AT_ONCE + 1):
@@ -74,13 +76,14 @@ def legible_routes(walks: Walks, assumptions: Assumptions, slack: int, bonus: st
 
 class _Search:
     def __init__(self, batch: Batch, assumptions: Assumptions, slack: int, bonus: str) -> None:
-        self.arena, self.switch, self.slack, self.bonus = batch.task.arena, assumptions.switch, slack, bonus
-        self.behaviour, mdp = Behaviour(assumptions.agents[0], batch.task), batch.task.arena.mdp
+        self.arena, self.slack, self.bonus = batch.task.arena, slack, bonus
+        self.switch = assumptions.switch
+        self.behaviour = Behaviour(assumptions.agents[0], batch.task)
+        mdp = self.arena.mdp
         if mdp.probabilities is not None:
             raise InputError("a route cannot be planned in a world where moves slip")
-        self.moves_left = -value_iteration(
-            MDP(mdp.successors[0], -torch.ones_like(mdp.rewards[:1, :1])), self.arena.on_goal
-        )
+        counting_moves = MDP(mdp.successors[0], -torch.ones_like(mdp.rewards[:1, :1]))
+        self.moves_left = -value_iteration(counting_moves, self.arena.on_goal)
 
     def run(self, start: Tensor, goal: Tensor, log_prior: Tensor) -> list[Route | None]:
         trial, allowed = torch.arange(len(start), device=start.device), self.moves_left[start, goal] + self.slack
@@ -88,16 +91,16 @@ class _Search:
         front = _Front(trial, recent, log_prior, torch.zeros_like(log_prior[:, 0]), trial)[allowed.isfinite()]
         # With switching, mass moves between the rivals, and the odds against each no longer tell the whole story.
         exact = torch.full_like(start, not self.switch or self.arena.n_goals < 3 or self.bonus == "action").bool()
-        best, ends, history = torch.full_like(allowed, -torch.inf), dict[int, tuple[int, int]](), []
+        best = torch.full_like(allowed, -torch.inf)
+        ends: dict[int, tuple[int, int]] = {}  # of each trial's best route: its length, and its row in that front
+        history = []
         while len(front.trial):
             history.append((front.recent[:, 0].cpu().numpy(), front.parent.cpu().numpy()))
             arrived = self.arena.on_goal[front.recent[:, 0], goal[front.trial]]
             record = best.scatter_reduce(0, front.trial[arrived], front.score[arrived], "amax")
             better = arrived & (front.score == record[front.trial]) & (front.score > best[front.trial] + 1e-12)
-            ends |= {
-                n: (len(history), row)
-                for n, row in zip(front.trial[better].tolist(), better.nonzero()[:, 0].tolist(), strict=True)
-            }
+            for number, row in zip(front.trial[better].tolist(), better.nonzero()[:, 0].tolist(), strict=True):
+                ends[number] = len(history), row
             best = record
             # Every step lowers a score, so a route that is already behind a finished one is given up.
             going = (~arrived & (front.score > best[front.trial])).nonzero()[:, 0]
@@ -116,9 +119,8 @@ class _Search:
         old, reached = front[going[row]], ahead[move, row, None]
         if not len(row):
             return old
-        now = Situation(
-            old.recent[:, :1], torch.arange(self.arena.n_goals, device=row.device)[None], old.recent.T[1:, :, None]
-        )
+        goals = torch.arange(self.arena.n_goals, device=row.device)[None]
+        now = Situation(old.recent[:, :1], goals, old.recent.T[1:, :, None])
         fit = self.behaviour.log_likelihood(now, reached)
         joint = drift(old.log_belief, log_prior[old.trial], self.switch) + fit
         own, belief = goal[old.trial, None], joint.log_softmax(1)
@@ -132,9 +134,8 @@ class _Search:
         order = order[group[order].argsort(stable=True)]
         front, group = front[order], group[order]
         # Beliefs that are past all doubt compare as equal, and the bonus for actions does not depend on them at all.
-        odds = (front.log_belief.gather(1, goal[front.trial, None]) - front.log_belief).clamp(max=1e4) * (
-            self.bonus == "belief"
-        )
+        odds = front.log_belief.gather(1, goal[front.trial, None]) - front.log_belief
+        odds = odds.clamp(max=1e4) * (self.bonus == "belief")
         rows, beaten = torch.arange(len(group), device=group.device), torch.zeros_like(group, dtype=torch.bool)
         for back in range(1, MOST_RIVALS):
             rows = rows[(rows >= back) & (group[(rows - back).clamp(min=0)] == group[rows]) & ~beaten[rows]]

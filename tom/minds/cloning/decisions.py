@@ -65,8 +65,8 @@ class Decisions:
         """`[N, moves]`: the chance that each move would have led to the cell reached."""
         self.arrived = self._joined(lambda p: p.task.arrived(p.now.state, p.now.draw))
         self.stayed = self._joined(lambda p: p.now.state == p.reached)
-        for number in self._joined(_out_of_reach).nonzero()[:1, 0].tolist():
-            trial = study.trials[self.table["trial"].iloc[number]]
+        if len(stranded := self._joined(_out_of_reach).nonzero()):
+            trial = study.trials[self.table["trial"].iloc[int(stranded[0])]]
             raise InputError(f"{study.place(trial)}: its goal cannot be reached from {list(trial.path[0])}")
 
     def __len__(self) -> int:
@@ -94,18 +94,19 @@ class Decisions:
             chances, successors = behaviour.chances(now), behaviour.mdp.successors
             # The cells that could come next, staying in place last, and the chance of each over all moves.
             cells = torch.cat([successors[:, :, now.state].flatten(0, 1), now.state[None]])
-            of_cell = torch.stack(
-                [
-                    (behaviour.mdp.chance(now.state, c) * chances[:-1]).sum(0) + chances[-1] * (c == now.state)
-                    for c in cells
-                ]
-            )
-            best = of_cell >= of_cell.amax(0) - 1e-9
-            n_best = (best / (cells[:, None] == cells).sum(0)).sum(0).round()
-            own = (cells == reached).byte().argmax(0, keepdim=True)
-            parts.append(torch.stack([of_cell.gather(0, own)[0], best.gather(0, own)[0] / n_best], 1))
-        probability, top = torch.cat(parts).T.cpu().numpy()
+            moving = torch.stack([(behaviour.mdp.chance(now.state, cell) * chances[:-1]).sum(0) for cell in cells])
+            parts.append(step_scores(cells, moving + chances[-1] * (cells == now.state), reached))
+        probability, top = torch.cat(parts, 1).cpu().numpy()
         return self.table.assign(probability=probability, top=top).sort_index()
+
+
+def step_scores(cells: Tensor, chances: Tensor, reached: Tensor) -> Tensor:
+    """`[2, N]`: the `probability` and `top` of each step. `cells [options, N]` are those that could have come next,
+    with repeats, and `chances` holds each cell's whole chance."""
+    best = chances >= chances.amax(0) - 1e-9
+    n_best = (best / (cells[:, None] == cells).sum(0)).sum(0).round()
+    own = (cells == reached).byte().argmax(0, keepdim=True)
+    return torch.cat([chances.gather(0, own), best.gather(0, own) / n_best])
 
 
 def _out_of_reach(part: _Part) -> Tensor:
@@ -114,8 +115,11 @@ def _out_of_reach(part: _Part) -> Tensor:
 
 def _shared_moves(study: Study) -> tuple[str, ...]:
     first, *others = (study.worlds[trial.world] for trial in study)
-    for world in (world for world in others if set(world.moves) != set(first.moves)):
-        raise InputError(f"{study.place(world)}: its moves differ from those of {first.id!r}; clone each kind apart")
+    for world in others:
+        if set(world.moves) != set(first.moves):
+            raise InputError(
+                f"{study.place(world)}: its moves differ from those of {first.id!r}; clone each kind apart"
+            )
     return tuple(move for move in MOVES if move in first.moves)
 
 

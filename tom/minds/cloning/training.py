@@ -48,7 +48,8 @@ class Trainer:
     """`train` and `validation` mark the moves of those people."""
 
     def __init__(self, decisions: Decisions, train: Tensor, validation: Tensor, seed: int) -> None:
-        self.decisions, self.seed, self.train, self.validation = decisions, seed, train, validation
+        self.decisions, self.seed = decisions, seed
+        self.train, self.validation = train, validation
         walked_on = (decisions.arrived & ~decisions.stayed)[train].double().mean()
         self._lapse = max(LEAST_LAPSE, float(walked_on))
 
@@ -72,6 +73,7 @@ class Trainer:
             return torch.stack([by_person(point).sum() for point in points]) + (points - centre).square().sum(1) / 50
 
         point = minimise(losses, centre[None])[0]
+        # The sandwich estimate over people, or the curvature alone if that is wider.
         bread = hessian(losses, point).pinverse()
         with torch.no_grad():
             nudges = 1e-5 * torch.eye(len(point), dtype=point.dtype, device=point.device)
@@ -94,13 +96,13 @@ class Trainer:
         """The best network on validation people, and the loss under each tuning that was tried."""
         inputs = self.decisions.inputs(PlaneNetwork(self.decisions.moves, memory, shape, 1).inputs, memory)
         examples = self._examples(inputs)
-        every, tunings = math.ceil(len(examples.rows[0]) / 1024), PAPER_GRID if search else [DEFAULT_TUNING]
+        tunings, epoch = PAPER_GRID if search else [DEFAULT_TUNING], math.ceil(len(examples.rows[0]) / 1024)
+        # The paper allows 1,000 epochs. Without a search it is only a yardstick, which must not hold up the rest.
+        checks, every = (1000, epoch) if search else (20, min(epoch, 20))
         tried, best = [], None
         for tuning in progress_bar(tunings, "Hyperparameters", len(tunings), None if search else False):
             network = PlaneNetwork(self.decisions.moves, memory, shape, tuning.width).to(inputs.device)
             optimiser = torch.optim.Adam(network.parameters(), tuning.learning_rate, weight_decay=tuning.l2, fused=True)
-            # The paper allows 1,000 epochs. Without a search it is only a yardstick, which must not hold up the rest.
-            checks, every = (1000, every) if search else (20, min(every, 20))
             loss = examples.train(network, optimiser, None, batch=1024, checks=checks, every=every, patience=3)
             tried.append({**vars(tuning), "validation_nats": loss})
             if best is None or loss < best[0]:
@@ -149,7 +151,8 @@ class Examples:
         inputs, (train, validation) = self.inputs, self.rows
         generator = torch.Generator(inputs.device).manual_seed(self.seed)
         network.start(inputs[train], generator)
-        batches, best, kept, waited = _batches(train, batch, generator), math.inf, network.state_dict(), 0
+        batches = _batches(train, batch, generator)
+        best, kept, waited = math.inf, network.state_dict(), 0
         for _ in range(checks):
             for rows in itertools.islice(batches, every):
                 optimiser.zero_grad()

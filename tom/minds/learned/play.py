@@ -32,7 +32,8 @@ class Actor:
 
     @torch.no_grad()
     def __call__(self, paths: Tensor) -> Tensor:
-        deciding = self.watch.see(paths).view(self.network.members, -1)
+        self.watch.see(paths)
+        deciding = self.watch.deciding().view(self.network.members, -1)
         moves = torch.zeros_like(paths[0, 0])
         if not (most := int(deciding.sum(1).max())):
             return moves
@@ -42,9 +43,8 @@ class Actor:
         inputs = self.watch.inputs(rows)
         log_chances = self.network.scores(inputs).log_softmax(-1)
         chosen = choose(log_chances.exp().movedim(-1, 0), self.generator) if self.generator else log_chances.argmax(-1)
-        self.decisions.append(
-            Decisions(rows, real.bool(), inputs, chosen, log_chances.gather(-1, chosen[..., None])[..., 0])
-        )
+        log_chance = log_chances.gather(-1, chosen[..., None])[..., 0]
+        self.decisions.append(Decisions(rows, real.bool(), inputs, chosen, log_chance))
         return moves.index_put_((rows,), chosen)
 
     @torch.no_grad()
@@ -68,14 +68,11 @@ class Actor:
         values = self._by_episode([self.network.values(step.inputs) for step in self.decisions])
         decided = self._by_episode([torch.ones_like(step.log_chances) for step in self.decisions])
         made = decided.sum(0).long()
-        rewards = (bonus * decided).scatter_add_(
-            0, made[None] - 1, (won * settings.discount ** (steps - made))[None].float()
-        )
+        prize = (won * settings.discount ** (steps - made)).float()
+        rewards = (bonus * decided).scatter_add_(0, made[None] - 1, prize[None])
         gains = advantages(rewards, values, settings)
-        parts = zip(self.decisions, gains, gains + values, strict=True)
-        return Experience.joined(
-            [
-                Experience(d.inputs, d.moves, d.log_chances, gain[d.rows], paid[d.rows], d.real)
-                for d, gain, paid in parts
-            ]
-        )
+        parts = [
+            Experience(step.inputs, step.moves, step.log_chances, gain[step.rows], paid[step.rows], step.real)
+            for step, gain, paid in zip(self.decisions, gains, gains + values, strict=True)
+        ]
+        return Experience.joined(parts)

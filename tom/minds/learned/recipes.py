@@ -53,7 +53,7 @@ class Recipe:
 
     def rounds(self) -> Rounds:
         # Seeds from 2**40 up are out of the command line's reach, so nobody tests on these games by accident.
-        games = random_games(POOL[self.encoding], self.board, seed=2**40 + self.seed, device=self.device)
+        games = random_games(POOL[self.encoding], self.board, seed=2**40 + self.seed)
         return Rounds(Boards(games, self.device), self.encoding, self.settings)
 
     def train(self, workers: Workers = None) -> Policy:
@@ -79,22 +79,14 @@ class Recipe:
             # Local workers take turns at the members, and so share out the time.
             turns = math.ceil(self.population / workers) if isinstance(workers, int) else 1
             share = replace(self, budget=self.budget.part(1 / turns), progress=False)
-            return [
-                job.result() for job in [executor.submit(share.members, number) for number in range(self.population)]
-            ]
+            jobs = [executor.submit(share.members, number) for number in range(self.population)]
+            return [job.result() for job in jobs]
 
     def members(self, number: int | None, rounds: Rounds | None = None) -> Outcome:
         """The whole population as one batch, or one member of it."""
-        play, budget = (
-            (rounds or self.rounds()).with_itself(self.bonus * (self.method == "mep")),
-            self.budget.part(POPULATION_SHARE),
-        )
-        return self.stage(
-            "population" if number is None else f"member {number}",
-            self.population if number is None else 1,
-            play,
-            budget,
-        )
+        play = (rounds or self.rounds()).with_itself(self.bonus if self.method == "mep" else 0.0)
+        name, members = ("population", self.population) if number is None else (f"member {number}", 1)
+        return self.stage(name, members, play, self.budget.part(POPULATION_SHARE))
 
     def stage(self, name: str, members: int, play: Round, budget: Budget) -> Outcome:
         about: tuple = (name, members, self.method, self.board, self.encoding, self.seed)
@@ -109,12 +101,8 @@ class Recipe:
     def _network(self, members: int) -> ActorCritic:
         if self.encoding == "features":
             return FeatureNetwork(members)
-        return PlaneNetwork(
-            members,
-            8 * BOARDS[self.board][0] ** 2 + 2,
-            5 if self.board == "shared" else 4,
-            PAPER_NETWORKS[self.board][0],
-        )
+        size, width = BOARDS[self.board][0], PAPER_NETWORKS[self.board][0]
+        return PlaneNetwork(members, inputs=8 * size**2 + 2, moves=5 if self.board == "shared" else 4, width=width)
 
 
 def _digest(parts: tuple) -> str:

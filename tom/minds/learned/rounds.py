@@ -1,5 +1,6 @@
 """The ways of playing a round of training."""
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -27,7 +28,7 @@ class Rounds:
     settings: Settings
 
     def _games(self, members: int, generator: torch.Generator, multiple: int = 1) -> Tensor:
-        episodes = members * -(-self.settings.episodes // multiple) * multiple
+        episodes = members * math.ceil(self.settings.episodes / multiple) * multiple
         return torch.randint(len(self.boards.games), (episodes,), generator=generator, device=self.boards.device)
 
     def _actor(self, network: ActorCritic, side: int, game: Tensor, generator: torch.Generator) -> Actor:
@@ -51,10 +52,10 @@ class Rounds:
             ai, human = (self._actor(network, side, game, generator) for side in (AI, HUMAN))
             played = self.boards.rules.play(game, ai, human)
             won = (played.outcome == SUCCESS).float()
-            sides = [
-                a.experience(won, played.steps, diversity and diversity * a.population_surprise(), self.settings)
-                for a in (ai, human)
-            ]
+            sides = []
+            for actor in (ai, human):
+                bonus = diversity * actor.population_surprise() if diversity else 0.0
+                sides.append(actor.experience(won, played.steps, bonus, self.settings))
             return Experience.joined(sides), float(won.mean())
 
         return play
@@ -89,8 +90,7 @@ class Rounds:
                 odds = minds.on_seeing(odds, played.paths[: step + 2])
                 beliefs.append(torch.nn.functional.logsigmoid(odds[:, 0] * (1 - 2 * goal[game])).clamp(min=-5))
             won = (played.outcome == SUCCESS).float()
-            return actor.experience(won, played.steps, weight * torch.stack(beliefs).float(), self.settings), float(
-                won.mean()
-            )
+            bonus = weight * torch.stack(beliefs).float()
+            return actor.experience(won, played.steps, bonus, self.settings), float(won.mean())
 
         return play

@@ -70,10 +70,8 @@ def run(
             start = time.perf_counter()
             experience, success = play(network, generator, kept["memory"])
             ppo.update(experience, done, generator)
-            seconds, steps = (
-                seconds + time.perf_counter() - start,
-                steps + int(experience.real.sum()) // network.members,
-            )
+            seconds += time.perf_counter() - start
+            steps += int(experience.real.sum()) // network.members
             history.append({"stage": stage, "seconds": seconds, "steps": steps, "success": success})
             done = budget.progress(seconds, steps)
             while len(snapshots) < sum(done >= mark for mark in SNAPSHOTS):

@@ -12,7 +12,7 @@ from torch import Tensor
 from tom.data.games import PLAYERS, TYPES, Game
 from tom.data.records import read_cell
 from tom.errors import InputError, at
-from tom.simulators.teams import AI, OUTCOMES, PLAYING
+from tom.simulators.teams import AI, HUMAN
 
 from ..arena import Device, pick_device
 from ..learned.policies import load_policy
@@ -37,14 +37,12 @@ class Explanation:
         def likeliest(chances: dict[str, float]) -> str:
             return "{} ({:.0%})".format(*max(chances.items(), key=lambda pair: pair[1]))
 
-        watching = f" If so, they think that I am heading for the {likeliest(self.partner_belief)}." * (
-            self.follows > 0
-        )
+        watching = f" If so, they think that I am heading for the {likeliest(self.partner_belief)}."
         success = ", ".join(f"{move} {chance:.1%}" for move, chance in self.success.items())
         return (
             f"I chose {self.move}. The chances of success are {success}.\n"
             f"My partner seems to be heading for the {likeliest(self.partner_goal)}.\n"
-            f"The chance that they are following me is {self.follows:.0%}.{watching}"
+            f"The chance that they are following me is {self.follows:.0%}.{watching if self.follows else ''}"
         )
 
 
@@ -67,9 +65,11 @@ class Collaborator:
     ) -> None:
         if not isinstance(game, Game):
             raise InputError(f"a collaborator plays one game, such as tom.load_games(path)[0], not {game!r:.40}")
-        self.game, self.partners, self._seed = game, make_population(partners), seed
+        self.game = game
+        self.partners = self._strangers = make_population(partners)
         self.policy = load_policy(policy) if isinstance(policy, str | Path) else policy and policy.seated(AI)
-        self._boards, self._strangers = Boards([game], pick_device(device)), self.partners
+        self._seed = seed
+        self._boards = Boards([game], pick_device(device))
         self._tracker = Tracker(self._boards, self.partners, self._boards.rules.limit.new_zeros(1))
         self.reset()
 
@@ -98,12 +98,12 @@ class Collaborator:
         for player, cell in enumerate(cells):
             with at(f"the {PLAYERS[player]} player"):
                 self.game.check_step(player, step, self._cells[-1][player] if step else None, cell)
-        states = [self._boards.states(0, player, [cell]) for player, cell in enumerate(cells)]
+        states = self._boards.standing_on(cells)
         self._cells.append(cells)
-        self._paths = torch.cat([self._paths, self._paths.new_tensor([states])])
+        self._paths = torch.cat([self._paths, states[None]])
         self._tracker.see(self._paths)
-        outcome = int(self._boards.rules.outcome(self._paths[-1, 0], self._paths[-1, 1], self.game.steps - step))
-        self.outcome, self._success = None if outcome == PLAYING else OUTCOMES[outcome], None
+        self.outcome = self._boards.outcome(states, step)
+        self._success = None
         self._move = int(self._trained(self._paths)) if self._trained and not self.outcome else None
 
     @torch.inference_mode()
@@ -113,25 +113,37 @@ class Collaborator:
         if self.outcome:
             return self.game.moves[-1]
         if self._move is None:
-            self._success = self._plans.worth(self._tracker, self._paths, self._generator)
-            self._move = int(best_move(self._success, self._tracker))
+            self._move = int(best_move(self._worth(), self._tracker))
         return self.game.moves[self._move]
+
+    def _worth(self) -> Tensor:
+        """`[A, 1]`, for the latest step. It is kept, since on a large board asking again would draw other luck."""
+        if self._success is None:
+            self._success = self._plans.worth(self._tracker, self._paths, self._generator)
+        return self._success
 
     @torch.inference_mode()
     def explain(self) -> Explanation:
         """Why it made its latest move."""
         if self._move is None:
             raise InputError("there is no move to explain; call act first")
-        if self._success is None:
-            self._success = self._plans.worth(self._tracker, self._paths, self._generator)
-        tracker, moves = self._tracker, self.game.moves
-        found = {name: float(value) for name, value in tracker.beliefs(self._paths[-1, 1]).items()}
-        goal, belief = (dict(zip(TYPES, (found[k], 1 - found[k]), strict=True)) for k in ("heading", "believes"))
-        success, theirs = (
-            dict(zip(moves, v.tolist(), strict=True))
-            for v in (self._success[:, 0], tracker.weights[0] @ tracker.prospect.moves[0])
+        tracker = self._tracker
+        found = {name: float(value) for name, value in tracker.beliefs(self._paths[-1, HUMAN]).items()}
+
+        def by_move(values: Tensor) -> dict[str, float]:
+            return dict(zip(self.game.moves, values.tolist(), strict=True))
+
+        def by_type(star: float) -> dict[str, float]:
+            return dict(zip(TYPES, (star, 1 - star), strict=True))
+
+        return Explanation(
+            move=self.game.moves[self._move],
+            success=by_move(self._worth()[:, 0]),
+            follows=found["follows"],
+            partner_goal=by_type(found["heading"]),
+            partner_belief=by_type(found["believes"]),
+            partner_move=by_move(tracker.weights[0] @ tracker.prospect.moves[0]),
         )
-        return Explanation(moves[self._move], success, found["follows"], goal, belief, theirs)
 
     def learned(self) -> Population:
         """What it now knows of this person, to save or to pass as `partners`."""

@@ -1,15 +1,18 @@
 """Random games."""
 
-import numpy as np
-import torch
+import numbers
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
 
-from tom.data.games import MAX_CELLS, STEPS, TYPES, Game
+import numpy as np
+
+from tom.data.games import MAX_CELLS, MAX_STEPS, PLAYERS, STEPS, TYPES, Game
 from tom.errors import InputError, unknown
-from tom.simulators import grid_mdp, value_iteration
 from tom.simulators.moves import FLOOR, WALL
 
 from ..agents import check_range
-from ..arena import Device, pick_device
+from ..arena import Device
 
 BOARDS = {"shared": (8, 10), "twin": (6, 5)}  # the usual size, and its walls
 LEAST_APART = 3
@@ -32,41 +35,35 @@ def random_games(
     """
     if board not in BOARDS:
         raise InputError(unknown("board", board, BOARDS))
-    usual, its_walls = BOARDS[board]
-    check_range("the size", size := usual if size is None else size, 4, MAX_CELLS**0.5)
-    check_range(
-        "the walls", walls := round(its_walls * (size / usual) ** 2) if walls is None else walls, 0, size**2 // 3
-    )
-    check_range("games times cells", n * size**2, 1, 20_000_000)
-    steps = max(STEPS, round(STEPS * size / usual)) if steps is None else steps
-    generator, games, shared = np.random.default_rng(seed), list[Game](), board == "shared"
+    usual_size, usual_walls = BOARDS[board]
+    size = usual_size if size is None else size
+    check_range("the size", size, 4, MAX_CELLS**0.5)
+    walls = round(usual_walls * (size / usual_size) ** 2) if walls is None else walls
+    check_range("the walls", walls, 0, size**2 // 3)
+    check_range("the number of games", n, 1, 20_000_000 // size**2)
+    steps = max(STEPS, round(STEPS * size / usual_size)) if steps is None else steps
+    if not (isinstance(steps, numbers.Integral) and 1 <= steps <= MAX_STEPS):
+        raise InputError(f"the steps must be a whole number from 1 to {MAX_STEPS:,}, not {steps}")
+    games: list[Game] = []
+    layouts = _layouts(board == "shared", size, walls, np.random.default_rng(seed))
     while len(games) < n:
-        # Each board is a shuffle of its cells: the AI's start and goals come first, then the human's, then the walls.
-        order = generator.random((max(32, 2**16 // size**2), 1 if shared else 2, size**2)).argsort(-1)
-        cells = np.full(order.shape, FLOOR)
-        np.put_along_axis(cells, order[..., 6 : 6 + walls], WALL, -1)
-        maps = cells.view(f"U{size}").repeat(2 if shared else 1, 1).tolist()
-        marks = np.stack([order[:, 0, :3], order[:, -1, 3:6]], 1)
-        for number in np.flatnonzero(_fair(maps, marks, size, pick_device(device)))[: n - len(games)]:
-            sides = {}
-            for name, rows, states in zip(("ai", "human"), maps[number], marks[number].tolist(), strict=True):
-                start, *goals = (divmod(state, size) for state in states)
-                sides[name] = {
-                    "start": start,
-                    "goals": dict(zip(TYPES, goals, strict=True)),
-                    "map": None if shared else rows,
-                }
-            games.append(
-                Game(id=f"g{len(games) + 1:03}", map=maps[number][0] if shared else None, steps=steps, **sides)
-            )
+        with suppress(InputError):  # a game refuses a goal that is cut off
+            games.append(Game(id=f"g{len(games) + 1:03}", steps=steps, **next(layouts)))
     return games
 
 
-def _fair(maps: list[list[list[str]]], marks: np.ndarray, size: int, device: torch.device) -> np.ndarray:
-    """Which games meet the conditions, given each player's start and goals as `marks [games, 2, 3]`."""
-    mdp = grid_mdp([rows for pair in maps for rows in pair], device=device)
-    states = torch.as_tensor(marks.reshape(-1, 3) + size**2 * np.arange(2 * len(maps))[:, None], device=device)
-    on_goal = torch.zeros(mdp.n_states, 2, dtype=torch.bool, device=device).scatter_(0, states[:, 1:], True)
-    values = value_iteration(mdp, on_goal.any(1, keepdim=True), torch.where(on_goal, 0.0, -torch.inf))
-    apart = sum(np.abs(axis[..., 1] - axis[..., 2]) for axis in np.divmod(marks, size))
-    return values[states[:, 0]].isfinite().view(-1, 4).all(1).cpu().numpy() & np.all(apart >= LEAST_APART, 1)
+def _layouts(shared: bool, size: int, walls: int, generator: np.random.Generator) -> Iterator[dict[str, Any]]:
+    """Each board is a shuffle of its cells: the AI's start and goals come first, then the human's, then the walls."""
+    while True:
+        order = generator.random((32, 1 if shared else 2, size**2)).argsort(-1)
+        cells = np.full(order.shape, FLOOR)
+        np.put_along_axis(cells, order[..., 6 : 6 + walls], WALL, -1)
+        states = np.stack([order[:, 0, :3], order[:, -1, 3:6]], 1)
+        marks = np.stack(np.divmod(states, size), -1)  # [games, player, start or goal, row or column]
+        far_enough = (np.abs(marks[:, :, 1] - marks[:, :, 2]).sum(-1) >= LEAST_APART).all(1)
+        for maps, sides in zip(cells.view(f"U{size}")[far_enough].tolist(), marks[far_enough].tolist(), strict=True):
+            layout = {"map": maps[0] if shared else None}
+            for player, (start, *goals) in enumerate(sides):
+                side = {"start": start, "goals": dict(zip(TYPES, goals, strict=True))}
+                layout[PLAYERS[player]] = side | {"map": None if shared else maps[player]}
+            yield layout

@@ -4,21 +4,22 @@ import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import cast
 
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding
 
 from tom.errors import InputError, unknown
 from tom.simulators.mdp import choose
 from tom.simulators.teams import AI, HUMAN, NO_GOAL, Controller
 
 from ..agents import Agent, AgentLike, Boltzmann, Learner, check_range, make_agent
-from .boards import Boards, Player
+from .boards import TINY, Boards, Player
 
 REFERENCE = Boltzmann(beta=1.5, lapse=0.2)
 RULES = ("draw", "likeliest")
 SURE, CERTAIN = 30.0, 50.0  # log odds: the most that evidence can give, and what the AI's arrival gives
-TINY = 1e-13
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class Partner(Player):
     @property
     def agents(self) -> tuple[Agent, Agent]:
         """The model of each player, the AI first."""
-        return make_agent(self.expects or self.agent), make_agent(self.agent)
+        return cast(Agent, self.expects or self.agent), cast(Agent, self.agent)
 
     def join(self, boards: Boards, game: Tensor, generator: torch.Generator | None) -> Controller:
         minds = Minds(boards, [self], game)
@@ -82,16 +83,21 @@ class Minds:
     """K partners in N episodes. The state of each, `odds [N, K]`, is the log odds of the star: at level 1 its belief
     about the AI, and at level 0 how sure one can be of its own goal. A policy is `[N, K, types, A]`."""
 
+    _TRAITS = ("follows", "switch", "hesitation", "temperature", "forgetting", "lapse", "decisive", "waits_below")
+
     def __init__(self, boards: Boards, partners: Sequence[Partner], game: Tensor) -> None:
         self.boards, self.partners, self.game = boards, partners, game
 
         def column(name: str) -> Tensor:
             return boards.distance.new_tensor([getattr(partner, name) for partner in partners])
 
-        self.follows, self.switch, self.hesitation = column("level").bool(), column("switch"), column("hesitation")
-        self.temperature, self.forgetting = column("temperature"), column("forgetting")
+        self.follows = column("level").bool()
+        self.switch = column("switch")
+        self.hesitation = column("hesitation")
+        self.temperature = column("temperature")
+        self.forgetting = column("forgetting")
         self.lapse = boards.distance.new_tensor([float(partner.agents[HUMAN].lapse) for partner in partners])
-        self.takes_likeliest = self.follows & self.follows.new_tensor([p.rule == "likeliest" for p in partners])
+        self.decisive = self.follows & self.follows.new_tensor([partner.rule == "likeliest" for partner in partners])
         self.waits_below = (column("patience") * self.follows).logit().clamp(max=(SURE + CERTAIN) / 2)
         nearer = boards.distance[boards.rules.starts[:, game]].diff()
         bias = column("near_bias") * torch.where(self.follows, nearer[AI], nearer[HUMAN])
@@ -103,51 +109,42 @@ class Minds:
             self._agents.append(distinct := list(dict.fromkeys(side) if _hashable(side) else side))
             self._which.append(game.new_tensor([distinct.index(agent) for agent in side]))
 
-    def among(self, episode: int, which: Tensor) -> "Minds":
-        """These partners, with repeats, in one episode. For `policy` and what follows from it."""
+    def among(self, which: Tensor, episode: int | None = None) -> "Minds":
+        """These partners, with repeats, and in this one episode. For `policy` and what follows from it."""
         some = copy.copy(self)
-        some._tables, some._which, some.prior = (
-            self._tables,
-            [w[which] for w in self._which],
-            self.prior[episode, which],
-        )
-        for name in (
-            "follows",
-            "switch",
-            "hesitation",
-            "temperature",
-            "forgetting",
-            "lapse",
-            "takes_likeliest",
-            "waits_below",
-        ):
-            setattr(some, name, getattr(self, name)[which])
+        some._tables = self._tables
+        some._which = [numbers[which] for numbers in self._which]
+        some.prior = self.prior[which] if episode is None else self.prior[episode, which]
+        vars(some).update({name: getattr(self, name)[which] for name in self._TRAITS})
         return some
 
     @cached_property
     def _tables(self) -> list[Tensor]:
-        everywhere = torch.arange(len(self.boards.distance), device=self.boards.device)[None]
-        return [torch.stack([self.boards.policy(agent, everywhere) for agent in side], 1) for side in self._agents]
+        """For each player, `[S, agent models, types, A]`."""
+        return [torch.stack([self.boards.policy_table(agent) for agent in side], 1) for side in self._agents]
 
     def policy(self, player: int, state: Tensor) -> Tensor:
         """The policy at `state [N, 1 or K]`, as if the player had just begun there. Without memory that is exact."""
-        return self._tables[player][state, self._which[player]]
+        table = self._tables[player]
+        rows = state * table.shape[1] + self._which[player]
+        return embedding(rows, table.flatten(0, 1).flatten(1)).unflatten(-1, (2, -1))
 
     def recalled(self, player: int, paths: Tensor) -> Tensor:
         """The policy after these paths `[t + 1, 2, N]`."""
-        if len(self.boards.games) == 1 and not any(agent.memory for agent in self._agents[player]):
+        agents = self._agents[player]
+        if len(self.boards.games) == 1 and not any(agent.memory for agent in agents):
             return self.policy(player, paths[-1, player, :, None])
-        policies = [self.boards.policy(agent, paths[:, player]) for agent in self._agents[player]]
-        return torch.stack(policies, 1)[:, self._which[player]]
+        policies = [self.boards.policy(agent, paths[:, player]) for agent in agents]
+        return torch.stack(policies, 1).index_select(1, self._which[player])
 
     def chance(self, policy: Tensor, state: Tensor, reached: Tensor) -> Tensor:
         """`[N, K, types]`: of that step, over the moves that make it."""
         return (policy * (self.boards.ahead(state) == reached[..., None])[..., None, :]).sum(-1)
 
     def resting(self, state: Tensor) -> Tensor:
-        """`[N, K, A]`: the moves of one who means to stand still, which on twin boards takes a wall to bump into."""
-        still = (self.boards.ahead(state) == state[..., None]).to(self.lapse) + TINY
-        return (still / still.sum(-1, keepdim=True)).lerp(still.new_tensor(1 / still.shape[-1]), self.lapse[:, None])
+        """`[N, K, A]`: the chance of each move when it means to stand still."""
+        still = embedding(state, self.boards.stillness)
+        return still.lerp(still.new_tensor(1 / still.shape[-1]), self.lapse[:, None])
 
     def own_policy(self, policy: Tensor, state: Tensor) -> Tensor:
         """The human's policy, with its hesitation."""
@@ -155,14 +152,14 @@ class Minds:
 
     def aims(self, odds: Tensor) -> Tensor:
         """`[N, K, 3]`: the chances of heading for the star, of heading for the triangle, and of waiting."""
-        star = torch.where(self.takes_likeliest, (1e6 * odds).sigmoid(), odds.sigmoid())
+        star = torch.where(self.decisive, (1e6 * odds).sigmoid(), odds.sigmoid())
         going = (odds.abs() >= self.waits_below).to(odds)
         return torch.stack([going * star, going * (1 - star), 1 - going], -1)
 
     def moves(self, odds: Tensor, policy: Tensor, state: Tensor) -> Tensor:
         """`[N, K, A]`: the chance of each move by the human, given its `own_policy`."""
-        aims = self.aims(odds)
-        return (aims[..., :2, None] * policy).sum(-2) + aims[..., 2:] * self.resting(state)
+        star, triangle, waiting = self.aims(odds).split(1, -1)
+        return star * policy[..., 0, :] + triangle * policy[..., 1, :] + waiting * self.resting(state)
 
     def drifted(self, odds: Tensor) -> Tensor:
         """After a chance of switching."""

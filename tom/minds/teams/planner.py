@@ -15,15 +15,22 @@ from .boards import Boards, Player
 from .lookahead import look_ahead
 from .partners import Minds, Partner
 from .population import Population
-from .tables import HASTE, Tables, useful_cells
+from .tables import HASTE, Tables
 from .tracker import Tracker
 
 MAX_TABLE_VALUES = 60_000_000
 TABLES, BINS, EXACT_BINS = 16, 11, 25
 
 
+def _useful_cells(boards: Boards) -> list[Tensor]:
+    """Of each player of a single game: the states from which it could still reach a goal in time."""
+    near = boards.distance.amin(1) <= boards.rules.limit[0]
+    return [(near & (boards.arena.geometry.world == player)).nonzero()[:, 0] for player in (AI, HUMAN)]
+
+
 def _table_size(boards: Boards, bins: int) -> int:
-    ai, human = useful_cells(boards)
+    """At most. A table leaves out much of this, as out of reach."""
+    ai, human = _useful_cells(boards)
     return len(ai) * len(human) * bins * (int(boards.rules.limit[0]) + 1)
 
 
@@ -37,7 +44,8 @@ class Plans:
     def __init__(self, boards: Boards, population: Population, bins: int = BINS, haste: float = HASTE) -> None:
         if len(boards.games) > 1:
             raise InputError("the planner takes one game at a time")
-        self.tables, most = None, min(TABLES, len(population.partners), MAX_TABLE_VALUES // _table_size(boards, bins))
+        self.tables = None
+        most = min(TABLES, len(population.partners), MAX_TABLE_VALUES // _table_size(boards, bins))
         if most >= min(8, len(population.partners)):
             chosen, nearest = _representatives(boards, population, most)
             self.tables = Tables(boards, [population.partners[number] for number in chosen], bins, haste)
@@ -57,25 +65,13 @@ class Plans:
 def _representatives(boards: Boards, population: Population, n: int) -> tuple[list[int], list[int]]:
     """Up to n partners that best stand for all, picked greedily, and for each partner the nearest of them."""
     minds = Minds(boards, population.partners, boards.rules.limit.new_zeros(1))
-    traits = [
-        [
-            100 * p.level,
-            5 * p.hesitation,
-            10 * p.switch,
-            3 * p.patience**4,
-            0.5 * (p.rule == "draw"),
-            3 * p.forgetting,
-            np.log(p.temperature),
-        ]
-        for p in population.partners
-    ]
+    traits = list(map(_traits, population.partners))
     skills = []
-    for player, cells in enumerate(useful_cells(boards)):
+    for player, cells in enumerate(_useful_cells(boards)):
         cells = cells[boards.rules.goal[cells] < 0]
         nearer = boards.distance[boards.ahead(cells)].mT < boards.distance[cells, :, None]
-        skills.append(
-            (minds.policy(player, cells[:, None]) * nearer[:, None]).sum(-1).mean((0, 2)).logit(0.02).nan_to_num()
-        )
+        progress = (minds.policy(player, cells[:, None]) * nearer[:, None]).sum(-1).mean((0, 2))
+        skills.append(progress.logit(0.02).nan_to_num())
     points = np.column_stack([traits, torch.stack(skills, 1).cpu().numpy() * (0.3, 0.7)])
     # Rare kinds count for more here, since any of them may turn out to be the one.
     need = population.weights**0.25
@@ -85,6 +81,12 @@ def _representatives(boards: Boards, population: Population, n: int) -> tuple[li
         chosen.append(int((need @ np.minimum(apart, left[:, None])).argmin()))
         left = np.minimum(left, apart[:, chosen[-1]])
     return apart[:, chosen].argmin(0).tolist(), apart[:, chosen].argmin(1).tolist()
+
+
+def _traits(partner: Partner) -> list[float]:
+    """Each is scaled by how much a difference in it matters to the AI's plan."""
+    moving = [100 * partner.level, 5 * partner.hesitation, 10 * partner.switch, 3 * partner.patience**4]
+    return [*moving, 0.5 * (partner.rule == "draw"), 3 * partner.forgetting, np.log(partner.temperature)]
 
 
 def best_move(score: Tensor, tracker: Tracker) -> Tensor:
@@ -117,6 +119,11 @@ class Planner(Player):
             return best_move(plans.worth(tracker, paths, generator), tracker)
 
         return act
+
+
+def informed_planner(partner: Partner) -> Planner:
+    """Told which partner it has. If that one's models have no memory, this is the best response."""
+    return Planner(Population([partner]), EXACT_BINS, haste=1.0)
 
 
 def has_best_response(partner: Player) -> TypeGuard[Partner]:

@@ -47,16 +47,19 @@ def replays(log: Log, device: torch.device, plays: Sequence[Play] | None = None)
 
 def _replay(log: Log, plays: Sequence[Play], device: torch.device) -> Replay:
     number = {name: n for n, name in enumerate(dict.fromkeys(play.game for play in plays))}
-    boards, steps = Boards([log.games[name] for name in number], device), [len(play.ai) - 1 for play in plays]
+    boards = Boards([log.games[name] for name in number], device)
+    steps = [len(play.ai) - 1 for play in plays]
     states = np.empty((max(steps) + 1, 2, len(plays)), int)
     for n, play in enumerate(plays):
         for player, path in enumerate((play.ai, play.human)):
-            states[:, player, n] = boards.states(number[play.game], player, path + path[-1:] * (max(steps) - steps[n]))
+            states[: len(path), player, n] = boards.states(number[play.game], player, path)
+        states[steps[n] :, :, n] = states[steps[n], :, n]
     paths, game, length = (torch.as_tensor(a, device=device) for a in (states, [number[p.game] for p in plays], steps))
     step = torch.arange(len(paths), device=device)[:, None]
     standing = boards.rules.outcome(paths[:, AI], paths[:, HUMAN], boards.rules.limit[game] - step)
-    for n, at in ((standing != PLAYING) & (step < length)).T.nonzero()[:1].tolist():
-        raise InputError(f"{log.place(plays[n])}: it goes on, but ended at step {at} in {OUTCOMES[standing[at, n]]}")
+    if len(overruns := ((standing != PLAYING) & (step < length)).T.nonzero()):
+        n, end = overruns[0].tolist()
+        raise InputError(f"{log.place(plays[n])}: it goes on, but ended at step {end} in {OUTCOMES[standing[end, n]]}")
     outcome = standing.gather(0, length[None])[0]
     for play, code in zip(plays, outcome.tolist(), strict=True):
         if play.outcome not in (None, OUTCOMES[code]):

@@ -2,9 +2,12 @@
 
 At level 0 the odds are the AI's belief about the partner's goal, and move with the human. At level 1 they are the
 partner's belief about the AI, and move with the AI. Between the points of a grid of odds, values are interpolated.
+Each step's table holds only the cells that a player can be on by then, and from which a goal is still in reach.
 """
 
+import itertools
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -18,44 +21,55 @@ from .partners import Minds, Partner
 WIDEST, BEND = 7.0, 2.5  # the grid's largest odds; it is finest within BEND of even
 HASTE = 0.999  # the worth of a success one step later, which settles near-ties in favour of finishing
 
-Backup = Callable[[Tensor], Tensor]
-"""From values `[AI's cell, human's cell, odds]` to those of the best move one step earlier."""
+
+@dataclass(frozen=True)
+class _Window:
+    """The cells that one player has in one step's table. The first stands for all that are hopeless."""
+
+    own: Tensor  # [cells] their places among those of all its windows
+    ahead: Tensor  # [cells, A] where each move leads, as a place in the next step's window
 
 
-def useful_cells(boards: Boards) -> list[Tensor]:
-    """Of each player of a single game: the states from which it could still reach a goal in time."""
-    near = boards.distance.amin(1) <= boards.rules.limit[0]
-    return [(near & (boards.arena.geometry.world == player)).nonzero()[:, 0] for player in (AI, HUMAN)]
+Backup = Callable[[Tensor, _Window, _Window], Tensor]
+"""From values `[AI's cell, human's cell, odds]` to those of the best move one step earlier, in these windows."""
 
 
 class Tables:
     """For one game and each of some partners, the chance of success from everywhere, times `discount` a step."""
 
     def __init__(self, boards: Boards, partners: Sequence[Partner], bins: int, discount: float = 1.0) -> None:
-        self.boards, self.bins, rules = boards, bins, boards.rules
-        # Every hopeless state is filed under one that is lost whatever happens, at the end.
-        self._number = torch.empty_like(rules.goal)
-        self._cells = [torch.cat([cells, cells[:1]]) for cells in useful_cells(boards)]
-        for player, cells in enumerate(self._cells):
-            self._number[boards.arena.geometry.world == player] = len(cells) - 1
-            self._number[cells[:-1]] = torch.arange(len(cells) - 1, device=boards.device)
+        self.boards, self.bins = boards, bins
         self._reach = float(torch.tensor(WIDEST / BEND, device="cpu").asinh())
-        self._grid = (
-            BEND * torch.linspace(-self._reach, self._reach, bins, dtype=torch.float64, device=boards.device).sinh()
-        )
+        even = torch.linspace(-self._reach, self._reach, bins, dtype=torch.float64, device=boards.device)
+        self._grid = BEND * even.sinh()
+        self._states, self._place, windows = _windows(boards)
+        self._shapes = [(len(ai.own), len(human.own), bins) for ai, human in windows]
+        sizes = [rows * columns * bins for rows, columns, _ in self._shapes]
+        self._starts = [0, *itertools.accumulate(sizes)]
+        self.values = torch.empty(len(partners), sum(sizes), dtype=torch.float32, device=boards.device)
 
-        outcome = rules.outcome(self._cells[AI][:, None], self._cells[HUMAN], 1)
-        won, going = (outcome == SUCCESS).float()[..., None], discount * (outcome == PLAYING).float()[..., None]
-        for array in (won, going):
-            array[-1] = array[:, -1] = 0
-        won, going = (array.expand(-1, -1, bins).contiguous() for array in (won, going))
-        self.values = won.new_empty(len(partners), int(rules.limit[0]) + 1, *won.shape)
-        self.values[:, -1] = won
-        for values, partner in zip(self.values, partners, strict=True):
-            minds = Minds(boards, [partner], rules.limit.new_zeros(1))
-            backup = self._against_follower(minds) if partner.level else self._against_walker(minds)
-            for step in reversed(range(len(values) - 1)):
-                torch.addcmul(won, going, backup(values[step + 1]), out=values[step])
+        backups = [self._backup(partner) for partner in partners]
+        outcome = boards.rules.outcome(self._states[AI][:, None], self._states[HUMAN], 1)
+        stakes = torch.stack([outcome == SUCCESS, discount * (outcome == PLAYING)]).float()
+        stakes[:, 0] = stakes[:, :, 0] = 0
+        later = None
+        for (ai, human), part in zip(windows[::-1], self.values.split(sizes, 1)[::-1], strict=True):
+            won, going = stakes[:, ai.own[:, None], human.own, None].expand(-1, -1, -1, bins).contiguous()
+            values = part.unflatten(1, won.shape)
+            if later is None:
+                values.copy_(won)
+            else:
+                for backup, own, own_later in zip(backups, values, later, strict=True):
+                    torch.addcmul(won, going, backup(own_later, ai, human), out=own)
+            later = values
+
+    def at(self, table: Tensor, step: int, ai: Tensor, human: Tensor, odds: Tensor) -> Tensor:
+        """The value in these situations; the tensors broadcast."""
+        below, part = self._between(odds)
+        place, columns = self._place[step], self._shapes[step][1]
+        first = table * self.values.shape[1] + self._starts[step]
+        index = first + (place[ai] * columns + place[human]) * self.bins + below
+        return self.values.take(index).double().lerp(self.values.take(index + 1).double(), part)
 
     def _between(self, odds: Tensor) -> tuple[Tensor, Tensor]:
         """The grid point below, and how far toward the next."""
@@ -63,64 +77,84 @@ class Tables:
         below = place.long().clamp(max=self.bins - 2)
         return below, place - below
 
-    def _neighbours(self, state: Tensor, odds: Tensor) -> tuple[Tensor, Tensor]:
-        """`[..., 2]`: the two rows of a table `[(cell, odds), ...]` between which this lies, and their weights."""
+    def _neighbours(self, odds: Tensor) -> tuple[Tensor, Tensor]:
+        """`[..., 2]`: the two grid points between which this lies, and their weights."""
         below, part = self._between(odds)
-        row = self._number[state] * self.bins + below
-        return torch.stack([row, row + 1], -1), torch.stack([1 - part, part], -1)
+        return torch.stack([below, below + 1], -1), torch.stack([1 - part, part], -1)
 
     def _steps(self, player: int) -> tuple[Tensor, Tensor, Tensor]:
-        """Each cell `[cells, 1, 1]`, each odds `[bins, 1]`, and where each move leads `[A, cells, 1, 1]`."""
-        state = self._cells[player][:, None, None]
+        """Each state in its windows `[states, 1, 1]`, each odds `[bins, 1]`, and the next ones `[A, states, 1, 1]`."""
+        state = self._states[player][:, None, None]
         return state, self._grid[:, None], self.boards.rules.successors[:, state]
+
+    def _backup(self, partner: Partner) -> Backup:
+        minds = Minds(self.boards, [partner], self.boards.rules.limit.new_zeros(1))
+        return self._against_follower(minds) if partner.level else self._against_walker(minds)
 
     def _against_walker(self, minds: Minds) -> Backup:
         state, odds, reached = self._steps(HUMAN)
         policy = minds.own_policy(minds.policy(HUMAN, state), state)
-        after = minds.on_human_step(odds, minds.chance(policy, state, reached))
-        rows, weights = self._neighbours(reached, after)
+        points, weights = self._neighbours(minds.on_human_step(odds, minds.chance(policy, state, reached)))
         weights *= minds.moves(odds, policy, state).movedim(-1, 0)[..., None]
-        rows, weights = (array.movedim(0, 2).flatten(2).flatten(0, 1) for array in (rows, weights.float()))
-        options = self._number[self.boards.ahead(self._cells[AI])]
+        # Both become [states, odds, A, 2].
+        points, weights = (array[..., 0, :].movedim(0, 2).contiguous() for array in (points, weights.float()))
 
-        def backup(values: Tensor) -> Tensor:
-            expected = embedding_bag(rows, values.flatten(1).T.contiguous(), per_sample_weights=weights, mode="sum")
-            return expected.T.contiguous().index_select(0, options.T.flatten()).view(-1, *values.shape).amax(0)
+        def backup(later: Tensor, ai: _Window, human: _Window) -> Tensor:
+            rows = points.index_select(0, human.own).add_(human.ahead[:, None, :, None], alpha=self.bins)
+            expected = _mixed(later.flatten(1).T.contiguous(), rows, weights.index_select(0, human.own), 2)
+            by_move = expected.T.contiguous().index_select(0, ai.ahead.T.flatten())
+            return by_move.view(-1, len(ai.own), len(human.own), self.bins).amax(0)
 
         return backup
 
     def _against_follower(self, minds: Minds) -> Backup:
-        human = self._cells[HUMAN][:, None]
-        policies = torch.cat([minds.own_policy(minds.policy(HUMAN, human), human), minds.resting(human)[:, :, None]], 2)
         aims = 3 if minds.partners[0].patience else 2
-        policies, targets = policies[:, 0, :aims].float(), self._number[self.boards.ahead(human)].expand(-1, aims, -1)
-        walk = (
-            policies.new_zeros(len(human), aims, len(human))
-            .scatter_add_(2, targets, policies)
-            .permute(2, 1, 0)
-            .flatten(1)
-        )
+        state = self._states[HUMAN][:, None]
+        policies = torch.cat([minds.own_policy(minds.policy(HUMAN, state), state), minds.resting(state)[:, :, None]], 2)
+        policies = policies[:, 0, :aims].permute(2, 1, 0).float()  # [A, aims, states]
 
         state, odds, reached = self._steps(AI)
         odds = minds.on_arrival(odds, state)
         after = minds.on_ai_step(odds, minds.chance(minds.policy(AI, state), state, reached), reached)
-        rows, weights = self._neighbours(reached, after)
-        rows = (aims * rows[..., None] + torch.arange(aims, device=rows.device)).view(-1, 2 * aims)
-        weights = (weights[..., None] * minds.aims(odds)[..., None, :aims]).float().view(-1, 2 * aims)
+        points, weights = self._neighbours(after)
+        # Both become [A, states, odds, 2 * aims].
+        points = (aims * points[..., None] + torch.arange(aims, device=points.device)).flatten(3)
+        weights = (weights[..., None] * minds.aims(odds)[..., None, :aims]).float().flatten(3)
 
-        def backup(values: Tensor) -> Tensor:
-            by_aim = (values.mT.flatten(0, 1) @ walk).view(-1, len(human))
-            q = embedding_bag(rows, by_aim, per_sample_weights=weights, mode="sum")
-            return q.view(-1, *values.mT.shape).amax(0).mT
+        def backup(later: Tensor, ai: _Window, human: _Window) -> Tensor:
+            walk = later.new_zeros(later.shape[1], aims, len(human.own))
+            walk.scatter_add_(0, human.ahead.T[:, None].expand(-1, aims, -1), policies.index_select(2, human.own))
+            by_aim = (later.mT.flatten(0, 1) @ walk.flatten(1)).view(-1, len(human.own))
+            rows = points.index_select(1, ai.own).add_(ai.ahead.T[..., None, None], alpha=aims * self.bins)
+            by_move = _mixed(by_aim, rows, weights.index_select(1, ai.own), 1)
+            return by_move.view(-1, len(ai.own), self.bins, len(human.own)).amax(0).mT
 
         return backup
 
-    def at(self, table: Tensor, step: int, ai: Tensor, human: Tensor, odds: Tensor) -> Tensor:
-        """The value in these situations; the tensors broadcast."""
-        (below, part), strides = self._between(odds), self.values.stride()
-        index = (
-            (table * strides[0] + step * strides[1])
-            + (self._number[ai] * strides[2] + self._number[human] * strides[3])
-            + below
-        )
-        return self.values.take(index).double().lerp(self.values.take(index + 1).double(), part)
+
+def _mixed(table: Tensor, rows: Tensor, weights: Tensor, axes: int) -> Tensor:
+    """Weighted sums of the table's rows, over the last `axes` of `rows` and `weights`. The other axes become one."""
+    rows, weights = (array.flatten(-axes).flatten(0, -2) for array in (rows, weights))
+    return embedding_bag(rows, table, per_sample_weights=weights, mode="sum")
+
+
+def _windows(boards: Boards) -> tuple[list[Tensor], Tensor, list[tuple[_Window, _Window]]]:
+    """Each player's states in any window; each state's place `[steps + 2, S]` in its own; and each step's two."""
+    rules, limit = boards.rules, int(boards.rules.limit[0])
+    visited = rules.goal.new_zeros(limit + 2, len(rules.goal), dtype=torch.bool)
+    visited[0, rules.starts[:, 0]] = True
+    for before, after in itertools.pairwise(visited):
+        after.copy_(before).index_fill_(0, rules.successors[:, before].flatten(), True)
+    steps_left = limit - torch.arange(limit + 2, device=boards.device)[:, None]
+    hopeful = visited & (boards.distance.amin(1) <= steps_left)
+    states, windows, place = [], [], torch.zeros_like(hopeful, dtype=torch.long)
+    for player in (AI, HUMAN):
+        inside = hopeful & (boards.arena.geometry.world == player)
+        place += inside.cumsum(1) * inside
+        states.append(torch.cat([rules.starts[player], inside.any(0).nonzero()[:, 0]]))
+        held = hopeful[:-1, states[player]]
+        held[:, 0] = True
+        ahead = place[1:, boards.ahead(states[player])]
+        parts = (array.split(held.sum(1).tolist()) for array in (held.nonzero()[:, 1], ahead[held]))
+        windows.append(map(_Window, *parts))
+    return states, place, list(zip(*windows, strict=True))

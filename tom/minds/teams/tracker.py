@@ -7,8 +7,8 @@ from torch import Tensor
 
 from tom.simulators.teams import AI, HUMAN
 
-from .boards import Boards
-from .partners import TINY, Minds
+from .boards import TINY, Boards
+from .partners import Minds
 from .population import Population
 
 CHANGE = 0.05
