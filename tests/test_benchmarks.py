@@ -2,7 +2,21 @@
 
 import pytest
 
-from tom.studies.benchmarks import bolfi, comparison, devices, goals, lab, learning, ma2, ppo, preferences, team
+from tom.studies.benchmarks import (
+    bolfi,
+    comparison,
+    devices,
+    features,
+    goals,
+    lab,
+    learning,
+    ma2,
+    ppo,
+    preferences,
+    team,
+)
+from tom.studies.benchmarks.jobs import JOBS, Case
+from tom.studies.cli import main
 
 
 @pytest.mark.parametrize(
@@ -46,3 +60,21 @@ def test_the_lab_benchmark_runs():
 
 def test_the_comparison_benchmark_runs():
     assert comparison.run(quick=True, seed=0, device="cpu")["covered"].sum() >= 2
+
+
+def test_a_feature_is_measured_each_way_in_a_process_of_its_own():
+    table = features.run(quick=True, seed=0, device="cpu", only=["large-map"]).set_index("through")
+    assert list(table.index) == ["Python", "command", "NumPy script"]
+    assert (table["peak_mb"] > 100).all()  # torch alone takes more
+    assert table.loc["Python", "times_python"] == 1
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_every_job_gets_ready(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    job = JOBS[name]
+    job.prepare(case := Case(tmp_path, job.tiny, 0, "cpu"))
+    assert job.python is None or callable(job.python(case))
+    if job.command:
+        command, *words = job.command.format(size=job.tiny).split()
+        assert main.commands[command].make_context(command, [*words, "--device", "cpu"]).params["device"] == "cpu"

@@ -12,7 +12,7 @@ import tom
 from tom.inference.likelihood_free.elfi_bridge import load_elfi
 from tom.inference.progress import progress_bar
 
-from .preferences import ROBOT, random_robots
+from .inputs import ROBOT, random_robots
 from .timing import relative, timed
 
 

@@ -24,20 +24,33 @@ def going(s: Array, g: Array, goals: Array) -> Array:
 
 
 @jax.jit
-def best(s: Array, g: Array, q: Array) -> Array:
-    return q[s, :, g].max()
+def value(s: Array, g: Array, values: Array) -> Array:
+    return values[s, g]
+
+
+@jax.jit
+def value_after(s: Array, a: Array, g: Array, successors: Array, values: Array) -> Array:
+    return values[successors[s, a], g]
 
 
 @memo
-def Q[s: S, a: A, g: G](successors: ..., goals: ..., q: ...):
+def Q[s: S, a: A, g: G](successors: ..., goals: ..., values: ...):
     agent: knows(s, a)
     agent: given(s_ in S, wpp=leads(s, a, s_, successors))
-    return going(s, g, goals) * (E[best(agent.s_, g, q)] - 1)
+    return going(s, g, goals) * (E[value(agent.s_, g, values)] - 1)
 
 
-def solver(beta: float) -> Callable[..., np.ndarray]:
+# With no random variable left, memo only fills an array here, and this is a JAX script in all but name.
+@memo
+def Q_by_lookup[s: S, a: A, g: G](successors: ..., goals: ..., values: ...):
+    return going(s, g, goals) * (value_after(s, a, g, successors, values) - 1)
+
+
+def solver(beta: float, lookup: bool) -> Callable[..., np.ndarray]:
+    backup = Q_by_lookup if lookup else Q
+
     def one(successors: Array, goals: Array, path: Array) -> Array:
-        q = jax.lax.fori_loop(0, SWEEPS, lambda _, q: Q(successors, goals, q), jnp.zeros((64, 4, 4)))
+        q = jax.lax.fori_loop(0, SWEEPS, lambda _, q: backup(successors, goals, q.max(1)), jnp.zeros((64, 4, 4)))
         explains = successors[path[:-1]] == path[1:, None]
         joint = (jax.nn.softmax(beta * q[path[:-1]], 1) * explains[..., None]).sum(1).prod(0)
         return joint / joint.sum()

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ import tom
 from tom.minds.learned.sight import Sight, Watch
 from tom.minds.teams.boards import Boards
 from tom.simulators.teams import AI, Controller
+
+from .timing import timed
 
 TARGET = 0.9  # of the best response
 ENVIRONMENTS = 8
@@ -32,13 +35,26 @@ class _Theirs(tom.Player):
         return act
 
 
-def run(quick: bool, seed: int, device: str) -> pd.DataFrame:
-    try:
-        from stable_baselines3 import PPO
-        from stable_baselines3.common.vec_env import DummyVecEnv
-    except ImportError:
-        raise tom.InputError("this benchmark needs Stable-Baselines3; install the extra named bench") from None
+def their_learner(games: list[tom.Game], seed: int, device: str) -> Any:
+    """Stable-Baselines3's PPO. Its `env.seconds` is the time spent inside our adapter."""
+    from stable_baselines3 import PPO
+    from stable_baselines3.common.vec_env import DummyVecEnv
 
+    class Timed(DummyVecEnv):
+        seconds = 0.0
+
+        def step_wait(self) -> Any:
+            seconds, result = timed(super().step_wait)
+            self.seconds += seconds
+            return result
+
+    environments = Timed([lambda: tom.TeamEnv(games)] * ENVIRONMENTS)
+    return PPO("MlpPolicy", environments, n_steps=2048 // ENVIRONMENTS, seed=seed, device=device)
+
+
+def run(quick: bool, seed: int, device: str) -> pd.DataFrame:
+    if not find_spec("stable_baselines3"):
+        raise tom.InputError("this benchmark needs Stable-Baselines3; install the extra named bench")
     games = tom.random_games(20 if quick else 500, seed=seed)
     best, limit = np.mean([tom.best_response(game, "follower") for game in games]), 2 if quick else 600
 
@@ -55,31 +71,16 @@ def run(quick: bool, seed: int, device: str) -> pd.DataFrame:
             break
     rows = [("tom", reached, seconds, last["steps"], last["steps"] / last["seconds"], np.nan)]
 
-    pool, inside = tom.random_games(2048, seed=seed + 1), [0.0]
-
-    class Timed(DummyVecEnv):
-        def step_wait(self) -> Any:
-            start, result = time.perf_counter(), super().step_wait()
-            inside[0] += time.perf_counter() - start
-            return result
-
-    model, seconds = (
-        PPO(
-            "MlpPolicy",
-            Timed([lambda: tom.TeamEnv(pool)] * ENVIRONMENTS),
-            n_steps=2048 // ENVIRONMENTS,
-            seed=seed,
-            device=device,
-        ),
-        0.0,
-    )
+    model, seconds = their_learner(tom.random_games(2048, seed=seed + 1), seed, device), 0.0
     while seconds < limit:
         start = time.perf_counter()
         model.learn(2048 if quick else 4096, reset_num_timesteps=False)
         seconds += time.perf_counter() - start
         if (reached := share(_Theirs(model))) >= TARGET:
             break
-    rows.append(("Stable-Baselines3", reached, seconds, model.num_timesteps, model.num_timesteps / seconds, inside[0]))
+    rows.append(
+        ("Stable-Baselines3", reached, seconds, model.num_timesteps, model.num_timesteps / seconds, model.env.seconds)
+    )
     table = pd.DataFrame(
         rows, columns=["tool", "share_of_best", "seconds", "steps", "steps_a_second", "seconds_in_adapter"]
     )

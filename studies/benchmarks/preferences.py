@@ -6,22 +6,10 @@ import numpy as np
 import pandas as pd
 
 import tom
-from tom.calibration import random_layouts, simulated_robot
-from tom.inference.likelihood_free.methods import derive_seed
 
 from .goals import arrays
+from .inputs import ROBOT, random_robots
 from .timing import relative, timed
-
-ROBOT = tom.Boltzmann(beta=3.0, lapse=0.0)
-
-
-def random_robots(count: int, seed: int, goals: tuple[str, ...] = ("red", "blue")) -> list[tom.Study]:
-    """Simulated robots, each with five walks in new 10x10 worlds."""
-    studies = []
-    for number, rewards in enumerate(np.random.default_rng(seed).uniform(0, 20, (count, len(goals)))):
-        layouts = random_layouts(goals, 5, own := derive_seed(seed, "benchmark", number))
-        studies.append(simulated_robot(dict(zip(goals, rewards, strict=True)), layouts, ROBOT, own, "cpu"))
-    return studies
 
 
 def with_numpy(study: tom.Study, side: int) -> np.ndarray:

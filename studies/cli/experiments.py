@@ -5,35 +5,39 @@ from pathlib import Path
 
 import click
 
-from .options import (
-    choice,
-    csv_option,
-    deliver,
-    run_options,
-    show,
-)
+from .options import choice, csv_option, deliver, run_options
+
+BENCHMARKS = {
+    "features": "every feature through Python and the command line, at two sizes, with peak memory",
+    "goals": "goal inference against NumPy and memo",
+    "preferences": "exact preference inference against NumPy",
+    "bolfi": "BOLFI against ELFI, on simulated robots",
+    "ma2": "the same on a time series",
+    "learning": "batched Q-learning against a Python loop",
+    "team": "the collaborator against the best response",
+    "ppo": "training against Stable-Baselines3",
+    "lab": "the server, with 50 simulated participants at once",
+    "comparison": "the lab's intervals, on simulated experiments",
+    "acting": "designed stimuli and assistants, on simulated robots",
+    "devices": "the batched work on the CPU and on each GPU",
+}
 
 
-@click.command()
-@click.argument(
-    "name",
-    type=choice(
-        "goals", "preferences", "bolfi", "ma2", "learning", "team", "ppo", "lab", "comparison", "acting", "devices"
-    ),
-)
+@click.command(epilog="\b\nNAME is one of:\n" + "\n".join(f"  {name:13}{what}" for name, what in BENCHMARKS.items()))
+@click.argument("name", type=choice(*BENCHMARKS), default="features", metavar="[NAME]")
+@click.option("--only", multiple=True, metavar="FEATURE", help="Give once for each feature to time.  [default: all]")
 @click.option("--quick", is_flag=True, help="A small size, which shows that it runs but is too noisy to quote.")
 @csv_option
 @run_options
-def benchmark(name: str, quick: bool, csv: Path | None, seed: int, device: str) -> None:
+def benchmark(name: str, only: tuple[str, ...], quick: bool, csv: Path | None, seed: int, device: str) -> None:
     """Time tom beside other tools, in one run.
 
-    goals and preferences: exact inference. bolfi and ma2: against ELFI, on robots and on a time series.
-    learning: batched Q-learning against a Python loop. team: the collaborator against the best response.
-    ppo: training against Stable-Baselines3. lab: the server with 50 simulated participants at once.
-    comparison: its intervals, on simulated experiments. acting: designed stimuli and assistants, on simulated robots.
-    devices: the batched work on the CPU and on each GPU.
+    By default it times every feature, which takes about 20 minutes. Peers that are not installed are left out; the
+    extra named bench has them.
     """
-    table = import_module(f"tom.studies.benchmarks.{name}").run(quick, seed, device)
+    if only and name != "features":
+        raise click.UsageError("--only goes with the benchmark named features")
+    table = import_module(f"tom.studies.benchmarks.{name}").run(quick, seed, device, *([only] if only else []))
     deliver(dict, None, csv, lambda: table)
     if not csv:
-        show(table)
+        click.echo(table.to_string(index=False, float_format="{:.4g}".format, na_rep=""))

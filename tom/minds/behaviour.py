@@ -32,12 +32,14 @@ class Behaviour:
 
     def _scores(self, now: Situation) -> Tensor:
         shape = np.broadcast_shapes(now.state.shape, now.draw.shape)  # torch's own loads SymPy
-        scores = self.policy(now).to(self.mdp.dtype).clamp(min=HOPELESS).expand(self.mdp.n_actions, *shape)
-        if self.mdp.allowed is not None:
-            scores = scores.masked_fill(~self.mdp.allowed[:, now.state.expand(shape)], 2 * HOPELESS)
-        if scores.numel() and not scores.max() < math.inf:
+        scores = self.policy(now).to(self.mdp.dtype)
+        lowest, highest = scores.detach().aminmax() if scores.numel() else (0, 0)
+        if not highest < math.inf:
             raise InputError(f"the {self.agent.name} agent gave a move a score of NaN or of plus infinity")
-        return scores
+        scores = (scores.clamp(min=HOPELESS) if lowest < HOPELESS else scores).expand(self.mdp.n_actions, *shape)
+        if self.mdp.allowed is None:
+            return scores
+        return scores.masked_fill(~self.mdp.allowed[:, now.state.expand(shape)], 2 * HOPELESS)
 
     def intended(self, now: Situation) -> Tensor:
         """The log chance `[A, ...]` of intending each move."""
