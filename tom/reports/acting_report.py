@@ -30,9 +30,8 @@ def assistance_figure(result: "AssistResult", agent: str, canvas: Canvas) -> Fig
     figure = canvas(figsize=(10, 3.5 + height))
     goal_key(figure, goal_looks)
     start = advice.world.start if advice.start is None else advice.start  # type: ignore[union-attr]
-    for column, (title, name) in enumerate(
-        {"Now": NOTHING, "Best": picks["best"], "Careful": picks["careful"]}.items()
-    ):
+    maps = {"Now": NOTHING, "Best": picks["best"], "Careful": picks["careful"]}
+    for column, (title, name) in enumerate(maps.items()):
         axes = place(figure, 0.3 + 3.2 * column, 0.6, 3.0, 1.9)
         draw_map(axes, advice.changes[name], [start], goal_looks)
         axes.set_title(title if column == 0 else f"{title}: {short(name, 34)}")
@@ -91,19 +90,15 @@ def assistance_section(result: "AssistResult") -> Section:
 @style()
 def stimuli_figure(result: "Stimuli", canvas: Canvas) -> Figure:
     rows, study = result.table().head(MOST_STIMULI), result.study
-    across, pitch = (
-        min(len(rows), ACROSS) if len(rows) != 6 else 3,
-        2.65 if isinstance(result, SeparationResult) else 2.35,
-    )
+    across = 3 if len(rows) == 6 else min(len(rows), ACROSS)
+    pitch = 2.65 if isinstance(result, SeparationResult) else 2.35
     figure = canvas(figsize=(10, 0.3 + pitch * -(-len(rows) // across)))
     goal_looks = looks(dict.fromkeys(goal for world in study.worlds.values() for goal in world.goals))
     goal_key(figure, goal_looks)
     for number, (_, row) in enumerate(rows.iterrows()):
         down, column = divmod(number, across)
-        axes, trial = (
-            place(figure, 10 * (column + 0.5) / across - 0.9, pitch * (down + 1) - 1.6, 1.8, 1.8),
-            study.trials[row["trial"]],
-        )
+        axes = place(figure, 10 * (column + 0.5) / across - 0.9, pitch * (down + 1) - 1.6, 1.8, 1.8)
+        trial = study.trials[row["trial"]]
         draw_map(axes, study.worlds[trial.world], trial.path, goal_looks)
         lines = [f"{short(trial.id, 14)}: {row['bits']:.2f} bits"]
         if isinstance(result, SeparationResult):

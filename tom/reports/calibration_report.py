@@ -40,11 +40,8 @@ def calibration_figure(result: "Calibration", canvas: Canvas) -> Figure:
 
     for row, method in enumerate(methods):
         panels = (place(figure, 0.65 + 2.47 * column, 0.55 + 2.55 * row, 1.8, 1.8) for column in range(4))
-        last, compared, name = (
-            final(table[table["method"] == method]),
-            pairs[pairs["method"] == method],
-            short(method, 14),
-        )
+        last, compared = final(table[table["method"] == method]), pairs[pairs["method"] == method]
+        name = short(method, 14)
         _scatter(next(panels), last, "truth", "mean", parameter_looks).set(
             title=f"{name}: recovery", xlabel="Truth" + unit, ylabel="Posterior mean"
         )

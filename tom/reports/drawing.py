@@ -95,11 +95,6 @@ def preview(plot: Callable[[], Figure]) -> Figure:
     return context.run(plot)
 
 
-def spread(count: int, most: int) -> list[int]:
-    """Which of a series are drawn: all, or an even spread that includes the first and the last."""
-    return np.unique(np.linspace(0, count - 1, most).round().astype(int)).tolist()
-
-
 def short(name: str, width: int = 26) -> str:
     """Long names lose their middle, since those of a series tend to differ at the end."""
     return name if len(name) <= width else f"{name[: width // 3]}…{name[width // 3 + 1 - width :]}"

@@ -13,14 +13,15 @@ from matplotlib.ticker import MaxNLocator
 
 from tom.inference.posterior import Posterior
 from tom.inference.priors import Discrete
+from tom.results.tables import spread
 
-from .drawing import CROSS, Canvas, draw_map, goal_key, legend, place, probability_axis, short, spread, style
+from .drawing import CROSS, Canvas, draw_map, goal_key, legend, place, probability_axis, short, style
 from .looks import GREY, Look, looks
 
 if TYPE_CHECKING:
     from tom.results.preferences import PreferenceResult
 
-MOST_PANELS, MOST_GOALS = 6, 8
+MOST_GOALS = 8
 WIDTH = 10.0
 DENSITY = LinearSegmentedColormap.from_list("density", ["white", "#b9c6d6", "#33485f"])
 
@@ -30,29 +31,25 @@ def preference_figure(result: "PreferenceResult", agent: str, canvas: Canvas) ->
     """A column for each trial, with its map over the posterior (and the exact one, to compare); then the trend."""
     trials = result.study.agents[agent]
     results = [result, *filter(None, [result.exact])]
-    panels = spread(len(trials), MOST_PANELS)
+    stages = [source.stages(agent) for source in results]
+    panels, final = list(stages[0]), stages[0][len(trials) - 1]
     pitch = min((WIDTH - 0.9) / len(panels), 2.9)
     side = min(pitch - 0.32, 1.6)
     trend_top = 0.75 + side + len(results) * (side + 0.5) + 0.45
     figure = canvas(figsize=(WIDTH, trend_top + 2.15))
-    goal_looks = looks(result[agent].prior.ranked)
+    goal_looks = looks(final.prior.ranked)
 
     left = {n: 0.9 + column * pitch + (pitch - side) / 2 - 0.1 for column, n in enumerate(panels)}
     for n in panels:
         axes = place(figure, left[n] - (pitch - side) / 2 + 0.08, 0.55, pitch - 0.16, side)
         draw_map(axes, result.study.worlds[trials[n].world], trials[n].path, goal_looks)
-        figure.text(
-            (left[n] + side / 2) / WIDTH,
-            1 - 0.45 / figure.get_figheight(),
-            f"{n + 1}. {short(trials[n].id, 18)}",
-            ha="center",
-        )
-    goal_key(figure, {goal: goal_looks[goal] for goal in _leading(result[agent].p_best())})
+        middle, height = (left[n] + side / 2) / WIDTH, 1 - 0.45 / figure.get_figheight()
+        figure.text(middle, height, f"{n + 1}. {short(trials[n].id, 18)}", ha="center")
+    goal_key(figure, {goal: goal_looks[goal] for goal in _leading(final.p_best())})
     for row, source in enumerate(results):
         top = 0.75 + side + row * (side + 0.5)
-        for n, posterior in enumerate(source.history(agent), -1):
-            if n in left:
-                draw_posterior(place(figure, left[n], top, side, side), posterior, goal_looks, first=n == 0)
+        for n, posterior in stages[row].items():
+            _draw_posterior(place(figure, left[n], top, side, side), posterior, goal_looks, first=n == 0)
         title = {"exact": "Exact"}.get(source.method, source.method.upper()) + " posterior"
         height = 1 - (top + side / 2) / figure.get_figheight()
         figure.text((left[0] - 0.72) / WIDTH, height, title, rotation=90, ha="center", va="center", weight="bold")
@@ -70,16 +67,13 @@ def trend_figure(result: "PreferenceResult", agent: str) -> Figure:
     return figure
 
 
-def draw_posterior(axes: Axes, posterior: Posterior, goal_looks: dict[str, Look], *, first: bool) -> None:
+def _draw_posterior(axes: Axes, posterior: Posterior, goal_looks: dict[str, Look], *, first: bool) -> None:
     """The joint density of two rewards, which shows that only their difference is pinned down; else the marginals."""
     goals = list(posterior.prior)
     ends = torch.tensor([1e-3, 1 - 1e-3], dtype=torch.float64)
     limits = {goal: posterior.prior[goal].quantile(ends).numpy() for goal in goals}
-    if (
-        len(goals) == 2
-        and not posterior.prior.aside
-        and not any(isinstance(p, Discrete) for p in posterior.prior.values())
-    ):
+    continuous = not any(isinstance(prior, Discrete) for prior in posterior.prior.values())
+    if len(goals) == 2 and continuous and not posterior.prior.aside:
         x, y = (np.linspace(limits[goal][0], limits[goal][1], 72) for goal in goals)
         log_density = posterior.log_prob({goals[0]: x[None], goals[1]: y[:, None]})
         density = np.exp(log_density - max(log_density.max(), -1e300))
@@ -90,7 +84,7 @@ def draw_posterior(axes: Axes, posterior: Posterior, goal_looks: dict[str, Look]
         axes.set_ylabel(_axis_label(goals[1]) if first else "", labelpad=1)
         axes.yaxis.set_major_locator(_few_ticks())
     else:
-        values, weights = (posterior.particles.points.values.cpu().numpy(), posterior.particles.weights.cpu().numpy())
+        values, weights = posterior.particles.points.values.cpu().numpy(), posterior.particles.weights.cpu().numpy()
         for goal in _leading(posterior.p_best()):
             density, edges = np.histogram(values[goals.index(goal)], 30, tuple(limits[goal]), weights=weights)
             axes.plot(

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -15,24 +14,21 @@ from tom.inference.priors import Uniform
 from tom.minds.agents import Boltzmann, Learner
 from tom.minds.episodes import Episode
 from tom.minds.watching import draws_of
+from tom.results.preferences import DRAWN_AGENTS, DRAWN_TRIALS, PreferenceResult
 
 from .pages import Card, Section, count, describe_agent, image, listing, percent
-from .preference_plots import MOST_GOALS, MOST_PANELS, preference_figure
-
-if TYPE_CHECKING:
-    from tom.results.preferences import PreferenceResult
+from .preference_plots import MOST_GOALS, preference_figure
 
 CLEAR, LEANING = 0.95, 0.6
-MOST_CARDS = 12
 
 
-def section(result: "PreferenceResult", *, cards: bool = True) -> Section:
-    shown = {agent: result[agent] for agent in islice(result, MOST_CARDS)}
+def section(result: PreferenceResult, *, cards: bool = True) -> Section:
+    shown = {agent: result[agent] for agent in islice(result, DRAWN_AGENTS)}
     errors = {} if result.method == "exact" else {agent: belief.simulation_error() for agent, belief in shown.items()}
     drawn = (
         Card(a, _story(result, a, belief), image(preference_figure(result, a, Figure))) for a, belief in shown.items()
     )
-    summary = result.summary()
+    summary, evidence, gaps = result.summary(), result.evidence(), _gaps(result)
     choices = summary[summary.duplicated("agent", keep=False)]  # an agent that meets one goal has no favourite
     favourites = choices.loc[choices.groupby("agent", sort=False)["p_best"].idxmax()].set_index("agent")
     caption = (
@@ -44,24 +40,24 @@ def section(result: "PreferenceResult", *, cards: bool = True) -> Section:
         caption += " Ripples in a simulated posterior are noise."
     if any(len(belief.prior) > MOST_GOALS for belief in shown.values()):
         caption += f" Only an agent's {MOST_GOALS} likeliest favourites get a line."
-    if any(len(result.study.agents[agent]) > MOST_PANELS for agent in shown):
-        caption += f" At most {MOST_PANELS} of an agent's trials are drawn."
+    if any(len(result.study.agents[agent]) > DRAWN_TRIALS for agent in shown):
+        caption += f" At most {DRAWN_TRIALS} of an agent's trials are drawn."
     if len(shown) < len(result):
         caption += f" The first {len(shown)} of {len(result):,} agents are drawn; preferences.csv holds them all."
     tables = {
         "Rewards after each agent's last trial": summary,
         "Costs and other parameters": result.parameters().drop_duplicates(["agent", "parameter"], keep="last"),
-        "Evidence from each trial": result.evidence(),
+        "Evidence from each trial": evidence,
     }
     return Section(
         "Preferences",
         f"What does each agent like best? {count(len(result), 'agent')} over {count(len(result.study), 'trial')}.",
-        [*_conclusions(result, favourites), *_accuracy(result, errors)],
-        [*_misfits(result), *_limits(result, favourites)],
+        [*_conclusions(result, favourites), *_accuracy(result, gaps, errors)],
+        [*_misfits(result, gaps, evidence.set_index("trial")), *_limits(result, favourites)],
         caption,
         list(drawn) if cards else [],
         tables={title: table for title, table in tables.items() if len(table)},
-        settings=_settings(result, shown),
+        settings=_settings(result, shown, evidence),
     )
 
 
@@ -76,7 +72,7 @@ def _reversal(rows: pd.DataFrame) -> tuple[str, float, str] | None:
     return rivals.idxmax(), rivals.max(), chances.index[behind[-1] + 1]
 
 
-def _story(result: "PreferenceResult", agent: str, posterior: Posterior) -> str:
+def _story(result: PreferenceResult, agent: str, posterior: Posterior) -> str:
     chances = posterior.p_best().sort_values(ascending=False, kind="stable").clip(upper=1 - 1e-9)
     if len(chances) == 1:
         return f"{chances.index[0]} is the only goal, so there is no preference to infer."
@@ -107,7 +103,7 @@ def _open_ended(posterior: Posterior, best: str) -> bool:
     return bool(posterior.log_likelihood(extreme) > posterior.log_likelihood(draws).median() - 1)
 
 
-def _conclusions(result: "PreferenceResult", favourites: pd.DataFrame) -> Iterator[str]:
+def _conclusions(result: PreferenceResult, favourites: pd.DataFrame) -> Iterator[str]:
     if favourites.empty:
         yield "Every agent meets only one goal, so the paths say nothing about preferences."
         return
@@ -129,18 +125,18 @@ def _conclusions(result: "PreferenceResult", favourites: pd.DataFrame) -> Iterat
         yield f"A later trial reversed what the earlier ones suggested{_for(result, turned)}."
 
 
-def _for(result: "PreferenceResult", agents: Sequence[str]) -> str:
+def _for(result: PreferenceResult, agents: Sequence[str]) -> str:
     return "" if len(result) == 1 else f" for {'agent' if len(agents) == 1 else 'agents'} {listing(agents)}"
 
 
-def _gaps(result: "PreferenceResult") -> pd.DataFrame | None:
+def _gaps(result: PreferenceResult) -> pd.DataFrame | None:
     """How far each mean and chance is from the exact one."""
     columns = ["mean", "p_best"]
     return None if result.exact is None else (result.table()[columns] - result.exact.table()[columns]).abs()
 
 
-def _accuracy(result: "PreferenceResult", errors: dict[str, pd.DataFrame]) -> Iterator[str]:
-    if (gap := _gaps(result)) is not None:
+def _accuracy(result: PreferenceResult, gap: pd.DataFrame | None, errors: dict[str, pd.DataFrame]) -> Iterator[str]:
+    if gap is not None:
         yield (
             f"This agent model also has an exact likelihood. Against it, {result.method.upper()} is off by "
             f"{gap['p_best'].mean():.3f} on average in the chance of being preferred (at most "
@@ -157,10 +153,9 @@ def _accuracy(result: "PreferenceResult", errors: dict[str, pd.DataFrame]) -> It
         )
 
 
-def _misfits(result: "PreferenceResult") -> Iterator[str]:
-    evidence = result.evidence().set_index("trial")
+def _misfits(result: PreferenceResult, gap: pd.DataFrame | None, evidence: pd.DataFrame) -> Iterator[str]:
     if "misfit" in evidence:
-        if (gap := _gaps(result)) is not None and gap["p_best"].max() > 0.15:
+        if gap is not None and gap["p_best"].max() > 0.15:
             yield f"{result.method.upper()} is far from the exact posterior here. Use the exact method's results."
         if gap is None and not isinstance(result.agent_model, Learner):
             yield "The agent model cannot produce some of these paths at all. The exact method names the step."
@@ -170,10 +165,8 @@ def _misfits(result: "PreferenceResult") -> Iterator[str]:
     worse = []
     for name, episode in result.episodes.items():
         nothing = {**dict.fromkeys(episode.world.goals, torch.zeros(1)), **episode.arena.dynamics.typical()}
-        if (
-            evidence.loc[name, "log_evidence"]
-            < float(episode.with_agent(Boltzmann(0.0, 1.0, episode.agent.settings().get("discount", 1.0)))(nothing)) - 2
-        ):
+        at_random = episode.with_agent(Boltzmann(0.0, 1.0, episode.agent.settings().get("discount", 1.0)))
+        if evidence.loc[name, "log_evidence"] < float(at_random(nothing)) - 2:
             worse.append(name)
     if worse:
         yield (
@@ -182,7 +175,7 @@ def _misfits(result: "PreferenceResult") -> Iterator[str]:
         )
 
 
-def _limits(result: "PreferenceResult", favourites: pd.DataFrame) -> Iterator[str]:
+def _limits(result: PreferenceResult, favourites: pd.DataFrame) -> Iterator[str]:
     if len(unclear := favourites.index[favourites["p_best"] < CLEAR]):
         yield (
             f"The favourite is still in doubt{_for(result, list(unclear))}. Either the best rewards are nearly equal, "
@@ -200,7 +193,7 @@ def _limits(result: "PreferenceResult", favourites: pd.DataFrame) -> Iterator[st
     yield "The normalised mean is not a probability, and stays well short of 1 even when the favourite is certain."
 
 
-def _settings(result: "PreferenceResult", shown: dict[str, Posterior]) -> dict[str, str]:
+def _settings(result: PreferenceResult, shown: dict[str, Posterior], evidence: pd.DataFrame) -> dict[str, str]:
     priors = {posterior.prior[goal]: None for posterior in shown.values() for goal in posterior.prior.ranked}
     words = (f"Uniform from {p.low:g} to {p.high:g}" if isinstance(p, Uniform) else str(p) for p in priors)
     settings = {"Agent model": describe_agent(result.agent_model), "Prior of each reward": listing(words)}
@@ -215,7 +208,7 @@ def _settings(result: "PreferenceResult", shown: dict[str, Posterior]) -> dict[s
     else:
         distance = getattr(result.updater.distance, "__name__", "user's")
         settings["Likelihood"] = (
-            f"{result.method.upper()}, from {result.evidence()['simulations'].sum():,} simulated paths and their "
+            f"{result.method.upper()}, from {evidence['simulations'].sum():,} simulated paths and their "
             f"{distance.title()} distances from the observed ones (seed {result.updater.seed})"
         )
     least = min(posterior.effective_size for posterior in shown.values())

@@ -13,8 +13,9 @@ from PIL import Image
 
 from tom.data.games import Game
 from tom.data.logs import Play
+from tom.results.tables import spread
 
-from .drawing import INK, Canvas, draw_floor, key_beside, legend, place, probability_axis, short, spread, style
+from .drawing import INK, Canvas, draw_floor, key_beside, legend, place, probability_axis, short, style
 from .looks import COLOURS, GREY
 from .pages import few_colours
 

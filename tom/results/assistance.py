@@ -60,15 +60,11 @@ class AssistResult(Saved):
     def _summary(self) -> pd.DataFrame:
         rows = []
         for agent, advice in self.advice.items():
-            picks = {
-                "best": (advice.choice(), advice.value_of_watching(), advice.value_of_knowing()),
-                "careful": (
-                    advice.choice(self.risk),
-                    advice.value_of_watching(self.risk),
-                    advice.value_of_knowing(self.risk),
-                ),
-                "by-means": (int(pick(advice.at_mean, 0 * advice.at_mean, 1)), None, None),
+            picks: dict[str, tuple] = {
+                name: (advice.choice(risk), advice.value_of_watching(risk), advice.value_of_knowing(risk))
+                for name, risk in {"best": 1.0, "careful": self.risk}.items()
             }
+            picks["by-means"] = int(pick(advice.at_mean, 0 * advice.at_mean, 1)), None, None
             for assistant, (number, *gains) in picks.items():
                 outlook = (float(values[:, number].mean()) for values in (advice.benefit, advice.harms))
                 rows.append((agent, assistant, list(advice.changes)[number], *outlook, *gains))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,7 +24,7 @@ from tom.minds.episodes import Episode
 from tom.minds.preferences import Updater
 
 from .saving import Saved
-from .tables import Writer, csv_writers, with_labels
+from .tables import Writer, csv_writers, spread, with_labels
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -32,7 +33,9 @@ if TYPE_CHECKING:
     from tom.minds.models import PreferenceModel
 
 KEPT_TRIALS = 256
-"""A larger study keeps only each posterior's definition, and works out its weighted points again on request."""
+"""A larger study keeps only the posteriors that its report draws, and works out the others again on request."""
+
+DRAWN_AGENTS, DRAWN_TRIALS = 12, 6
 
 STATISTICS = ("mean", "sd", "p_best", "low", "high")
 
@@ -56,16 +59,18 @@ class PreferenceResult(Mapping[str, Posterior], Saved):
         self._statistics: dict[str, np.ndarray] = {}
         self._log_evidence: dict[str, float] = {}
         self._draws: dict[str, tuple[np.ndarray, float]] = {}  # after each agent's last trial, and what they are worth
+        chains = islice(study.agents.values(), DRAWN_AGENTS)
+        drawn = [trials[n] for trials in chains for n in spread(len(trials), DRAWN_TRIALS)]
+        keep = {trial.id for trial in (study if len(study) <= KEPT_TRIALS else drawn[:KEPT_TRIALS])}
+        n_draws = DRAWS if len(study.agents) <= KEPT_TRIALS else DRAWS // 8
         for agent, trial, posterior in updates:
             self._definitions[agent] = posterior.prior, posterior.seed, posterior.observations
             self._statistics[trial.id] = _statistics(posterior)
             self._log_evidence[trial.id] = posterior.log_evidence[-1]
-            if len(study) <= KEPT_TRIALS:
+            if trial.id in keep:
                 self._kept[trial.id] = posterior
             if trial is study.agents[agent][-1]:
-                draws = posterior.sample(
-                    DRAWS if len(study.agents) <= KEPT_TRIALS else DRAWS // 8, seed=derive_seed(updater.seed, agent)
-                )
+                draws = posterior.sample(n_draws, seed=derive_seed(updater.seed, agent))
                 self._draws[agent] = draws.to_numpy(), posterior.effective_size
         self._episode = next(iter(episodes.values()))
         self.agent_model = self._episode.agent
@@ -101,7 +106,7 @@ class PreferenceResult(Mapping[str, Posterior], Saved):
 
     def _after(self, agent: str, count: int) -> Posterior:
         trials, (prior, seed, observations) = self.study.agents[agent], self._definitions[agent]
-        if count and self._kept:
+        if count and trials[count - 1].id in self._kept:
             return self._kept[trials[count - 1].id]
         held = observations[: len(observations) - len(trials) + count]
         return Posterior(prior, seed=seed, device=self._episode.device).with_observations(held)
@@ -120,6 +125,14 @@ class PreferenceResult(Mapping[str, Posterior], Saved):
         yield (belief := self._after(agent, 0))
         for trial, observation in zip(self.study.agents[agent], self._observations(agent), strict=True):
             yield (belief := self._kept.get(trial.id) or belief.with_observations([observation]))
+
+    def stages(self, agent: str) -> dict[int, Posterior]:
+        """The beliefs that a plot draws, by the place of their trial among the agent's."""
+        trials = self.study.agents[agent]
+        places = spread(len(trials), DRAWN_TRIALS)
+        if all(trials[n].id in self._kept for n in places):
+            return {n: self._kept[trials[n].id] for n in places}
+        return {n: belief for n, belief in enumerate(self.history(agent), -1) if n in places}
 
     @cached_property
     def _everything(self) -> pd.DataFrame:
@@ -167,12 +180,8 @@ class PreferenceResult(Mapping[str, Posterior], Saved):
         for agent, trials in self.study.agents.items():
             for trial, observation in zip(trials, self._observations(agent), strict=True):
                 search = vars(observation.factor.search) if isinstance(observation.factor, SimulatedFactor) else {}
-                rows[trial.id] = {
-                    "agent": agent,
-                    "trial": trial.id,
-                    "log_evidence": self._log_evidence[trial.id],
-                    **search,
-                }
+                rows[trial.id] = {"agent": agent, "trial": trial.id, "log_evidence": self._log_evidence[trial.id]}
+                rows[trial.id] |= search
         return pd.DataFrame([rows[trial] for trial in self.study.trials])
 
     @cached_property
@@ -197,10 +206,8 @@ class PreferenceResult(Mapping[str, Posterior], Saved):
         from tom.minds.models import PreferenceModel
 
         priors = [prior for prior, _, _ in self._definitions.values()]
-        ranges, usual = (
-            {prior[goal] for prior in priors for goal in prior.ranked},
-            parameters_of([e.world for e in self.episodes.values()]),
-        )
+        usual = parameters_of([episode.world for episode in self.episodes.values()])
+        ranges = {prior[goal] for prior in priors for goal in prior.ranked}
         ranges |= {prior[name] for prior in priors for name in prior.aside if prior[name] != usual.get(name)}
         only = ranges.pop()
         if ranges or not isinstance(only, Uniform) or any(self._after(agent, 0).observations for agent in self):
@@ -273,8 +280,5 @@ class PreferenceResult(Mapping[str, Posterior], Saved):
 
 def _statistics(posterior: Posterior) -> np.ndarray:
     particles = posterior.particles
-    return (
-        torch.column_stack([*particles.moments(), particles.p_largest(), particles.quantiles([0.05, 0.95])])
-        .cpu()
-        .numpy()
-    )
+    columns = *particles.moments(), particles.p_largest(), particles.quantiles([0.05, 0.95])
+    return torch.column_stack(columns).cpu().numpy()

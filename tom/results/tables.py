@@ -1,9 +1,11 @@
 """Labelling tables, and writing them and other outputs safely."""
 
+import csv
 import json
 import re
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,6 +16,8 @@ from tom.data.study import Study
 from tom.inference.files import replacing
 
 Writer = Callable[[Path], Any]
+
+ROWS_AT_ONCE = 100_000
 
 COLUMNS = re.compile(
     "(label_)*(trial|step|goal|true_goal|probability|surprise|move|moves|likeliest|log_evidence|beta_(mean|low|high)"
@@ -45,6 +49,11 @@ def names_at(names: list[str], index: np.ndarray) -> pd.Series:
     return pd.Series(names).take(index).reset_index(drop=True)
 
 
+def spread(count: int, most: int) -> list[int]:
+    """Which of a series are shown: all, or an even spread that includes the first and the last."""
+    return np.unique(np.linspace(0, count - 1, most).round().astype(int)).tolist()
+
+
 _FORMULA = re.compile(r"(?![-+]?\d+(\.\d+)?$)\s*[=+\-@]")
 
 
@@ -53,16 +62,26 @@ def _as_text(value: Any) -> Any:
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
 
+def _cells(column: pd.Series) -> list:
+    """Each distinct value is put into words once, which pandas' own writer would do for every row."""
+    if column.dtype == object:  # where 1 and True would count as one value
+        return [_as_text(value) for value in column.where(column.notna(), "")]
+    codes, values = pd.factorize(column)
+    words = map("%.10g".__mod__ if column.dtype.kind == "f" else lambda v: str(_as_text(v)), values.tolist())
+    return np.array([*words, ""], object)[codes].tolist()  # a missing value's code is -1
+
+
 def write_csv(table: pd.DataFrame, target: Path | IO[str]) -> None:
-    safe = table.rename(columns=_as_text)
-    for name in safe.select_dtypes(exclude=["number", "bool"]):
-        if risky := {value: _as_text(value) for value in safe[name].dropna().unique() if _as_text(value) != value}:
-            safe[name] = safe[name].replace(risky)
-    safe.to_csv(target, index=False, float_format="%.10g", lineterminator="\n")
+    with target.open("w", encoding="utf-8", newline="") if isinstance(target, Path) else nullcontext(target) as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(map(_as_text, table.columns))
+        for first in range(0, len(table), ROWS_AT_ONCE):
+            columns = table.iloc[first : first + ROWS_AT_ONCE].items()
+            writer.writerows(zip(*(_cells(column) for _, column in columns), strict=True))
 
 
 def csv_writers(tables: Mapping[str, pd.DataFrame]) -> dict[str, Writer]:
-    return {f"{name}.csv": lambda path, table=table: write_csv(table, path) for name, table in tables.items()}  # type: ignore[misc]
+    return {f"{name}.csv": partial(write_csv, table) for name, table in tables.items()}
 
 
 def write_all(files: Mapping[Path, Writer]) -> None:
