@@ -8,11 +8,13 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import h5py  # type: ignore[import-untyped]
 import numpy as np
 import torch
 import xarray as xr
 
 from .files import replacing
+from .formats import check_format
 from .particles import LogLikelihood
 from .posterior import DRAWS, Observation, Posterior
 from .priors import Prior
@@ -78,11 +80,14 @@ def save(posterior: Posterior, path: Path) -> None:
 
 def read_definitions(path: Path) -> dict[str, Any]:
     """The definition of every posterior in a file, by name."""
-    path.stat()  # a missing file is reported as that
-    try:
-        stored = xr.load_dataset(path, group="definitions", engine="h5netcdf")
-    except OSError as error:
-        raise ValueError(f"{path} is not a saved posterior") from error
-    if stored.attrs["format"] > FORMAT:
-        raise ValueError(f"{path} was saved by a later version of tom; upgrade to open it")
-    return {str(n): json.loads(text) for n, text in zip(stored.name.values, stored.definition.values, strict=True)}
+    with path.open("rb") as content:
+        try:
+            with h5py.File(content) as file:
+                stored = file["definitions"]
+                check_format(np.ravel(stored.attrs["format"])[0], FORMAT)
+                if not 0 < stored["name"].size == stored["definition"].size < path.stat().st_size:
+                    raise ValueError("it claims more than it can hold")
+                names, texts = (stored[part].asstr()[:] for part in ("name", "definition"))
+        except OSError as error:
+            raise ValueError(str(error)) from None
+    return dict(zip(names, map(json.loads, texts), strict=True))

@@ -84,6 +84,8 @@ def test_a_tidy_table(load, tmp_path):
         TIDY.replace(HEADER, "Subject ID,stimulus,Goal,response\n"),
         TIDY.replace("NA,task1_1,red", HEADER + "NA,task1_1,red"),
         "id,age,task1_1_red,Task1_1 - Blue,red.task1_2,task1_2/blue\n007,30,5,1,4,2\nNA,41,3,3,1,5\n",
+        ",task1_1_red,task1_1_blue,task1_2_red,task1_2_blue\n007,5,1,4,2\nNA,3,3,1,5\nMean,4,2,2.5,3.5\n",
+        TIDY.replace("NA,task1_2,red", "NA\N{ZERO WIDTH SPACE},task1_2,red"),
         "subject,trial,Red,Blue\n007,task1_1,5,1\n007,task1_2,4,2\nNA,task1_1,3,3\nNA,task1_2,1,5\n",
     ],
 )
@@ -434,6 +436,8 @@ def test_a_qualtrics_answer_that_was_seen_and_skipped(load):
         (TIDY + 'p,"task1_1,red,3\nq,task1_1,red,3', {}, "row 10: a quotation mark opens and never closes"),
         (TIDY + "q,task1_1,red,-99", {}, "row 10: -99 may stand for no answer"),
         (TIDY + 'q,task1_1,red,"1,000"', {}, "row 10: the comma in '1,000' could mark decimals or thousands"),
+        (HEADER + "p,task1_1,red,75%\np,task1_1,blue,0.25", {}, "row 3: 0.25 may be a share, among percentages"),
+        ("id,name,trial,item,rating\n1,p,task1_1,red,5\n2,p,task1_1,blue,2", {}, "'id' differs on every row"),
         (TIDY + "p,task1_1,red,inf", {}, "row 10: 'inf' is not a number"),
         (TIDY.replace("task", "job"), {}, r"no rating matches.*no such trial \('job1_1', 'job1_2'\).*trial=COLUMN"),
         ("trial,step,item,rating\ntask1_1,1.5,red,3", {}, "row 2: step: '1.5' is not a whole number"),

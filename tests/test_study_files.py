@@ -35,6 +35,7 @@ def entries(study):
     [
         ({"map": ["...", "..", "..."]}, "map: row 1 has 2 cells, but row 0 has 3"),
         ({"map": ["...", ".x.", "..."]}, "map: row 1 holds 'x'"),
+        ({"map": ". . .\n. . ."}, "map: row 0 holds ' '.*a line for each row"),
         ({"map": []}, "map: there are no rows"),
         ({"map": ["." * 2001] * 1000}, "the limit is 2,000,000"),
         ({"map": ...}, "the key 'map' is missing"),
@@ -70,6 +71,9 @@ def test_a_bad_world_is_named(load, world, message):
         ({"world": "W"}, "unknown world 'W'; did you mean 'w'"),
         ({"agnet": "x"}, "unknown key 'agnet'; did you mean 'agent'"),
         ({"agent_id": "x"}, "did you mean 'agent'"),
+        ({"Participant ID": "x"}, "did you mean 'participant'"),
+        ({"path": "[[0, 0]]"}, r"path: input should be a list, not '\[\[0, 0\]\]'"),
+        ({"note": "\ud83d"}, "half of a character"),
         ({"judgment_steps": [1]}, "did you mean 'judgement_steps'"),
         ({"judgement_steps": [3]}, "only 2"),
         ({"Agent": "x", "agent": "y"}, "the key 'agent' is given twice"),
@@ -114,6 +118,9 @@ def test_a_key_that_the_model_cannot_honour_is_refused_by_name(load, infer):
         ("s.json", json.dumps(document(trial={"id": ...})), "trial number 1: the key 'id' is missing"),
         ("s.yaml", "a: 1\nb: [", "not valid YAML.*line"),
         ("s.yaml", "a: 1\na: 2", "the key 'a' is given twice"),
+        ("s.yaml", "a:\n\t- 1", r"not valid YAML.*line 2.*near 'a:\\n\\t- 1'"),
+        ("s.yaml", "a: 1\n---\nb: 2", "several YAML documents"),
+        ("s.yaml", "[1]: 2", "line 1: a key must be a name"),
         ("s.yaml", "- " * 100_000, "levels of nesting"),
         ("s.yaml", "a: &a [*a]", "line 1: no complete entry above it has the anchor &a"),
         ("s.yaml", "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12)), "values"),
@@ -154,6 +161,23 @@ def test_ids_in_yaml_stay_as_typed(load):
     ids = ["007", "NA", "1e3", "no", "1.10", "12:30", "2027-01-02", "7", "1.0", "true"]
     trials = "".join(f"\n- {{id: {name}, world: w, path: [[0, 0]]}}" for name in ids)
     assert list(load(f"worlds: [{json.dumps(WORLD)}]\ntrials:{trials}", "s.yaml").trials) == ids
+
+
+def test_yaml_may_repeat_and_merge_entries(load):
+    text = f"---\nworlds:\n- &w {json.dumps(WORLD)}\n- {{<<: *w, id: v}}\ntrials: [{json.dumps(TRIAL)}]\n---\n"
+    assert entries(load(text, "s.yaml"))[1] == entries(load(document()))[0] | {"id": "v"}
+
+
+def test_names_that_look_the_same_are_the_same(load):
+    names = ["Zoé Lee", "Zoe\N{COMBINING ACUTE ACCENT} Lee", "Zoé\N{NO-BREAK SPACE}Lee\N{ZERO WIDTH SPACE}"]
+    trials = [TRIAL | {"id": number, "agent": name} for number, name in enumerate(names)]
+    assert list(load(document() | {"trials": trials}).agents) == ["Zoé Lee"]
+
+
+def test_trials_may_be_json_lines(load, tmp_path):
+    clean = entries(load(document()))
+    (tmp_path / "t.jsonl").write_text(f"\n{json.dumps(TRIAL)}\n")
+    assert entries(tom.load_study(tmp_path / "study.json", trials=tmp_path / "t.jsonl")) == clean
 
 
 def test_labels_reach_the_results_without_displacing_them(load):

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 
 from rapidfuzz import process, utils
 
+from tom.inference.formats import FormatError
+
 
 class InputError(ValueError):
     """Bad input. The message says where it is and what is wrong."""
@@ -16,8 +18,20 @@ def at(place: object) -> Iterator[None]:
     """Put the place (a file, a world, a trial) in front of the message of any `InputError`."""
     try:
         yield
-    except InputError as error:
+    except (InputError, FormatError) as error:
         raise InputError(f"{place}: {error}" if place else str(error)) from None
+
+
+@contextmanager
+def reading_saved(path: object, noun: str) -> Iterator[None]:
+    """Around the reading of a file that tom wrote: whatever cannot be made sense of means that it is damaged."""
+    with at(path):
+        try:
+            yield
+        except (InputError, FormatError):
+            raise
+        except (ValueError, LookupError, TypeError, AttributeError, RuntimeError, ArithmeticError) as error:
+            raise InputError(f"this is not {noun}, or it is damaged ({error!r:.100})") from None
 
 
 def repeated(names: Iterable[Hashable]) -> list[Hashable]:

@@ -8,8 +8,8 @@ import functools
 import math
 import sqlite3
 import zlib
-from collections.abc import Callable, Mapping
-from contextlib import closing
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,8 +17,11 @@ import joblib
 import numpy as np
 from torch import Tensor
 
+from ..formats import check_format
+
 FORMAT = 1
 APPLICATION = 0x746F6D73
+MAX_CALL_BYTES = 256 * 2**20
 
 
 class Outcome(NamedTuple):
@@ -51,15 +54,12 @@ class Ledger:
     def _database(self) -> sqlite3.Connection:
         assert self.path is not None
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        try:
+        with self._checked():
             database = sqlite3.connect(self.path, timeout=60, isolation_level=None, check_same_thread=False)
             ours = database.execute("PRAGMA application_id").fetchone()[0] == APPLICATION
             if not ours and database.execute("SELECT 1 FROM sqlite_master").fetchone():
-                raise sqlite3.DatabaseError("it holds something else")
-            if database.execute("PRAGMA user_version").fetchone()[0] > FORMAT:
-                raise sqlite3.DatabaseError("a later version of tom wrote it")
-        except sqlite3.Error as error:
-            raise ValueError(f"{self.path} cannot be used to store simulations: {error}") from None
+                raise ValueError("it holds something else")
+            check_format(database.execute("PRAGMA user_version").fetchone()[0] or FORMAT, FORMAT)
         database.executescript(f"""
             PRAGMA application_id = {APPLICATION}; PRAGMA user_version = {FORMAT};
             PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
@@ -69,6 +69,13 @@ class Ledger:
             )""")
         return database
 
+    @contextmanager
+    def _checked(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, zlib.error, ValueError) as error:
+            raise ValueError(f"{self.path} cannot be used to store simulations: {error}") from None
+
     def page(self, *problem: Any) -> Page:
         """The outcomes so far of the problem that these objects define."""
         page = Page()
@@ -76,9 +83,10 @@ class Ledger:
             return page
         name = joblib.hash(problem)
         query = "SELECT call, runs, distances, failure, seconds FROM outcomes WHERE problem = ?"
-        with closing(self._database.execute(query, (name,))) as rows:
+        database = self._database
+        with self._checked(), closing(database.execute(query, (name,))) as rows:
             for call, runs, packed, *rest in rows:
-                page[call] = Outcome(np.frombuffer(zlib.decompress(packed), "<f8").reshape(-1, runs), *rest)
+                page[call] = Outcome(_unpacked(packed).reshape(-1, runs), *rest)
 
         def write(call: str, outcome: Outcome) -> None:
             packed = zlib.compress(outcome.distances.astype("<f8").tobytes(), 1)
@@ -91,6 +99,14 @@ class Ledger:
     def close(self) -> None:
         if "_database" in self.__dict__:
             self.__dict__.pop("_database").close()
+
+
+def _unpacked(packed: bytes) -> np.ndarray:
+    stream = zlib.decompressobj()
+    content = stream.decompress(packed, MAX_CALL_BYTES)
+    if not stream.eof:
+        raise ValueError(f"a call's distances are cut short, or larger than the limit of {MAX_CALL_BYTES // 2**20} MB")
+    return np.frombuffer(content, "<f8")
 
 
 def call_name(values: Mapping[str, Tensor | np.ndarray], seed: int) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import charset_normalizer
 import yaml
@@ -21,26 +22,30 @@ MAX_BYTES = 256 * 2**20
 MAX_DEPTH = 100
 MAX_VALUES = 30_000_000
 
+_UNSEEN = str.maketrans("\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}", "  ", "\N{ZERO WIDTH SPACE}\N{BYTE ORDER MARK}")
 _LITERAL = re.compile(r"true|false|-?(0|[1-9][0-9]{0,14})(\.[0-9]*[1-9])?")
 
 
 def read_document(path: Path) -> Any:
     with at(path):
-        return (_yaml if path.suffix.lower() in SUFFIXES[1:] else _json)(read_text(path))
+        text, suffix = read_text(path), path.suffix.lower()
+        if suffix in SUFFIXES[1:]:
+            return _yaml(text)
+        check_limits(values=sum(map(text.count, ",[{\n" if suffix in JSON_LINES else ",[{")))
+        if suffix in JSON_LINES:
+            return [_json(line, number) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+        return _json(text)
 
 
-def read_json_lines(path: Path) -> list[Any]:
-    with at(path):
-        text = read_text(path)
-        check_limits(values=sum(map(text.count, ",[{\n")))
-        return [_json(line, number) if line.strip() else [] for number, line in enumerate(text.split("\n"), 1)]
-
-
-def read_bytes(path: Path) -> bytes:
+def check_file(path: Path) -> None:
     if not path.exists():
         raise InputError("there is no such file or folder")
     if path.is_dir():
         raise InputError("this is a folder, not a file")
+
+
+def read_bytes(path: Path) -> bytes:
+    check_file(path)
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"the file is larger than the limit of {MAX_BYTES // 2**20} MB")
     return path.read_bytes()
@@ -52,12 +57,17 @@ def read_text(path: Path) -> str:
     )
     # Valid UTF-8 is UTF-8, even where a few Chinese characters would score better as Windows-1252.
     match = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
-    if match is None:
-        raise InputError("this is not a text file; save it as UTF-8")
+    if match is None or "\0" in str(match):
+        raise InputError("this is not a text file; save it as UTF-8, or give a workbook its own ending, such as .xlsx")
     text = str(match).replace("\r\n", "\n").replace("\r", "\n")
     if not text.strip():
         raise InputError("the file is empty")
     return text
+
+
+def plain(text: str) -> str:
+    """Without what cannot be seen: spaces at the ends, unusual spaces, and how an accent was composed."""
+    return (text if text.isascii() else normalize("NFC", text).translate(_UNSEEN)).strip()
 
 
 def find_file(folder: Path, stem: str, suffixes: Sequence[str]) -> Path | None:
@@ -78,7 +88,6 @@ def _no_duplicates(pairs: Sequence[tuple[Any, Any]]) -> dict[Any, Any]:
 
 
 def _json(text: str, first_line: int = 1) -> Any:
-    check_limits(values=sum(map(text.count, ",[{")))
     try:
         return json.loads(text, object_pairs_hook=_no_duplicates, parse_constant=lambda _: None)
     except json.JSONDecodeError as error:
@@ -107,7 +116,9 @@ def _yaml(text: str) -> Any:
         return _Builder(yaml.parse(text, yaml.CSafeLoader)).document()
     except yaml.YAMLError as error:
         reason = " ".join(str(error).replace('in "<unicode string>",', "at").split())
-        raise InputError(f"not valid YAML: {reason}") from None
+        mark = getattr(error, "problem_mark", None)
+        near = f", near {text[max(mark.index - 20, 0) : mark.index + 20]!r}" if mark else ""  # shows tabs and the like
+        raise InputError(f"not valid YAML: {reason}{near}") from None
 
 
 class _Builder:

@@ -5,6 +5,8 @@ import io
 import json
 import re
 import zipfile
+import zlib
+from functools import lru_cache
 from pathlib import Path
 
 import clevercsv
@@ -13,10 +15,12 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from tom.errors import InputError, at
 
-from .documents import MAX_BYTES, WORKBOOKS, read_bytes, read_text
+from .documents import MAX_BYTES, WORKBOOKS, plain, read_bytes, read_text
 
 MAX_ROWS = 2_000_000
+MAX_COLUMNS = 20_000
 MAX_CELLS = 30_000_000
+_FILLED_CELL = re.compile(rb"""[<:]c\s[^<>:]*?\br=["']([A-Za-z]{1,9})([0-9]+)[^<>]{0,200}(?<!/)>""")
 
 Grid = list[list[str]]
 
@@ -30,7 +34,7 @@ def read_grids(path: Path) -> dict[str, Grid]:
 def as_text(value: object) -> str:
     """A value as a CSV file would hold it."""
     if isinstance(value, str):
-        return value.strip()
+        return plain(value)
     if isinstance(value, list | tuple | dict):
         return json.dumps(value, default=str)
     if pd.isna(value) is True:
@@ -38,21 +42,22 @@ def as_text(value: object) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def check_size(rows: int, columns: int) -> None:
-    if rows > MAX_ROWS or rows * columns > MAX_CELLS:
-        raise InputError(f"the table is larger than the limits of {MAX_ROWS:,} rows and {MAX_CELLS:,} cells")
+def check_size(rows: int = 0, columns: int = 0, cells: int = 0) -> None:
+    if rows > MAX_ROWS or columns > MAX_COLUMNS or max(rows * columns, cells) > MAX_CELLS:
+        raise InputError(
+            f"the table is larger than the limits of {MAX_ROWS:,} rows, {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells"
+        )
 
 
 def _csv(text: str) -> Grid:
-    if "\0" in text:
-        raise InputError("this is not a text file; save it as CSV, or give a workbook its own ending, such as .xlsx")
-    check_size(text.count("\n"), 1)
+    check_size(rows=text.count("\n"))
     dialect = clevercsv.Detector().detect(text[:20_000], delimiters=list(",;\t|"))
     delimiter = (dialect and dialect.delimiter) or ","
-    check_size(1, text.count(delimiter))
+    check_size(cells=text.count(delimiter))
     csv.field_size_limit(MAX_BYTES)  # jsPsych keeps whole pages and mouse tracks in a cell
     reader = csv.reader(io.StringIO(text + "\n\n"), delimiter=delimiter, skipinitialspace=True)
-    rows = [list(map(str.strip, row)) for row in reader]
+    cell = lru_cache(2**16)(plain)  # a value that is repeated is also held once
+    rows = [list(map(cell, row)) for row in reader]
     if rows[-1]:  # the blank line added above was swallowed
         raise InputError(f"row {len(rows)}: a quotation mark opens and never closes")
     return rows
@@ -60,28 +65,33 @@ def _csv(text: str) -> Grid:
 
 def _workbook(content: bytes) -> dict[str, Grid]:
     try:
-        if zipfile.is_zipfile(io.BytesIO(content)):
+        if content.startswith(b"PK"):
             _check_expansion(zipfile.ZipFile(io.BytesIO(content)))
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        grids = {}
+        grids, cells = {}, 0
         for name in book.sheet_names:
             sheet = book.get_sheet_by_name(name, load_merged_cells=True)
-            check_size(sheet.total_height, sheet.total_width)
-            grids[name] = [list(map(as_text, row)) for row in sheet.to_python(skip_empty_area=False)]
+            check_size(sheet.total_height, sheet.total_width, cells := cells + sheet.total_height * sheet.total_width)
+            grids[name] = grid = [list(map(as_text, row)) for row in sheet.to_python(skip_empty_area=False)]
             for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():  # an id merged down a block of rows
-                for row in grids[name][top + 1 : bottom + 1]:
-                    row[column : column + 1] = grids[name][top][column : column + 1]
+                for row in grid[top + 1 : bottom + 1]:
+                    row[column : column + 1] = grid[top][column : column + 1]
         return grids
-    except (CalamineError, zipfile.BadZipFile) as error:
+    except InputError:
+        raise
+    except (CalamineError, zipfile.BadZipFile, zlib.error, ValueError, EOFError, OSError, RuntimeError) as error:
         raise InputError(f"this cannot be read as a workbook ({error}); save it again, or as CSV") from None
 
 
 def _check_expansion(archive: zipfile.ZipFile) -> None:
-    """A small file can unpack to gigabytes, or claim them with one cell in a far corner."""
+    """A small file can unpack to gigabytes, or need them for one cell in a far corner."""
     if sum(part.file_size for part in archive.infolist()) > MAX_BYTES:
         raise InputError(f"unpacked, the workbook is larger than the limit of {MAX_BYTES // 2**20} MB")
     for part in archive.infolist():
+        letters, rows = set(), 0
         with archive.open(part) as content:
-            if corner := re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', content.read(4096)):
-                columns = sum((letter - 64) * 26**place for place, letter in enumerate(corner[1][::-1]))
-                check_size(int(corner[2]), columns)
+            for cell in _FILLED_CELL.finditer(content.read(MAX_BYTES)):
+                letters.add(cell[1].upper())
+                rows = max(rows, int(cell[2]))
+        columns = (sum((letter - 64) * 26**place for place, letter in enumerate(name[::-1])) for name in letters)
+        check_size(rows, max(columns, default=0))

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field
 
 from tom.errors import InputError, at, unknown
 from tom.inference.files import replacing
+from tom.inference.formats import check_format
 
 from .documents import SUFFIXES, find_file, read_document
 from .games import PLAYERS, Game, read_games
-from .records import Cell, Labelled, Name, as_lines, known_keys, read_entries
+from .records import Cell, Folded, Labelled, Name, as_lines, known_keys, read_entries, sort_keys
 from .study import Study
 from .study_files import collector_paused, load_study, study_in
 
@@ -21,7 +22,10 @@ RULES = 1
 
 
 class Play(Labelled):
-    """One game as it was played. `ai` and `human` are each player's start, and then its cell after each step."""
+    """One game as it was played. `ai` and `human` are each player's start, and then its cell after each step.
+
+    An `outcome`, if it is given, is checked.
+    """
 
     id: Name
     game: Name
@@ -29,10 +33,10 @@ class Play(Labelled):
     human: tuple[Cell, ...] = Field(min_length=1)
     participant: Name | None = None  # the person
     agent: Name | None = None  # the AI
-    goal: Literal["star", "triangle"] | None = None  # where the person was told to go, if anywhere
-    outcome: Literal["success", "collision", "mismatch", "time_out"] | None = None  # checked, if given
+    goal: Annotated[Literal["star", "triangle"], Folded] | None = None  # where the person was told to go, if anywhere
+    outcome: Annotated[Literal["success", "collision", "mismatch", "time_out"], Folded] | None = None
 
-    needed = ("id", "game", "ai", "human")
+    unmistakable = ("id", "game", "ai", "human", "participant")
 
     if TYPE_CHECKING:
 
@@ -108,11 +112,13 @@ def _teams_in(document: object, file: Path) -> Log | list[Game] | None:
     if not keys & {"games", "plays"}:
         return read_games([document], file) if "ai" in keys else None
     with at(file):
-        parts = known_keys(document, ("format", "rules", "games", "plays", "meta"))
-        if (str(parts.get("format", FORMAT)), str(parts.get("rules", RULES))) != (str(FORMAT), str(RULES)):
-            raise InputError(f"this version of tom reads format {FORMAT} with rules {RULES}; upgrade to open others")
+        fields, rest = sort_keys(document, ("format", "rules"))
+        check_format(fields.get("format", FORMAT), FORMAT)  # first, since a later one may have other keys
+        if str(rules := fields.get("rules", RULES)).removesuffix(".0") != str(RULES):
+            raise InputError(f"it was played under rules {rules!r:.40}, and this version of tom has rules {RULES}")
+        parts = known_keys(rest, ("games", "plays", "meta"))
     games = read_games(parts.get("games"), file)
-    return Log(games, read_entries(Play, parts["plays"], file), file=file) if "plays" in keys else games
+    return Log(games, read_entries(Play, parts.get("plays"), file), file=file) if "plays" in keys else games
 
 
 def load_games(path: str | Path) -> list[Game]:

@@ -54,13 +54,11 @@ class Names:
 
         Of several, only one that ends them counts, and not as the last alternative in `red or blue`.
         """
-        runs = [
-            (start, end)
-            for start in range(len(text))
-            for end in range(start + 1, min(start + self._longest, len(text)) + 1)
-            if text[start:end] in self._spellings
-        ]
-        runs = [run for run in runs if not any(a <= run[0] and run[1] <= b and (a, b) != run for a, b in runs)]
+        runs: list[tuple[int, int]] = []  # those that spell a name, and are not inside a longer one
+        for start in range(len(text)):
+            ends = range(min(start + self._longest, len(text)), max(start, runs[-1][1] if runs else 0), -1)
+            if end := next((end for end in ends if text[start:end] in self._spellings), 0):
+                runs.append((start, end))
         if len({text[start:end] for start, end in runs}) > 1:
             runs = [run for run in runs if run[1] == len(text) and text[run[0] - 1] != "or"]
         if not runs or len(names := self._spellings[text[slice(*runs[-1])]]) > 1:

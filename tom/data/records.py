@@ -25,7 +25,7 @@ from rapidfuzz.distance import OSA
 
 from tom.errors import InputError, repeated
 
-from .documents import check_limits
+from .documents import check_limits, plain
 
 
 def _whole(value: object) -> int:
@@ -38,13 +38,13 @@ def _whole(value: object) -> int:
 
 
 def _name(value: object) -> str:
-    if isinstance(value, str) and value.isprintable() and (name := value.strip()):
+    if isinstance(value, str) and value.isascii() and value.isprintable() and (name := value.strip()):
         return name
     if isinstance(value, bool):  # as it was typed
         return str(value).lower()
-    if not isinstance(value, numbers.Real | str) or not str(value).strip():
+    if not isinstance(value, numbers.Real | str) or not plain(str(value)):
         raise ValueError(f"{value!r:.40} is not a name")
-    name = str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+    name = plain(str(int(value) if isinstance(value, float) and value.is_integer() else value))
     if any(character < " " or "\ud800" <= character <= "\udfff" for character in name):
         raise ValueError(f"the name {name!r:.40} holds a control character")
     return name
@@ -75,6 +75,7 @@ Index = Annotated[
 Cell = tuple[Index, Index]
 Name = Annotated[str, BeforeValidator(_name)]
 Listed = BeforeValidator(_listed)
+Folded = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
 Notes = AfterValidator(_writable)
 
 
@@ -99,12 +100,12 @@ class Labelled(Record):
     """A record whose entry may have any other keys, which are its labels."""
 
     labels: Annotated[dict[str, Any], Notes] = Field(default_factory=dict)
-    needed: ClassVar[tuple[str, ...]]
+    unmistakable: ClassVar[tuple[str, ...]]
     """Beside one of these keys itself, a label such as `word` or `pid` cannot be a slip for it."""
 
     @classmethod
     def from_entry(cls, entry: object) -> Self:
-        fields, labels = sort_keys(entry, keys_of(cls, "labels"), cls.needed)
+        fields, labels = sort_keys(entry, keys_of(cls, "labels"), cls.unmistakable)
         return cls(**fields, labels=labels)
 
     def to_entry(self) -> dict[str, Any]:
@@ -132,15 +133,17 @@ def _explain(failure: ValidationError) -> str:
         return f"{cell}: a cell is [row, column], not {error['input']!r:.40}"
     message = error["msg"].removeprefix("Value error, ").replace("valid tuple", "list")
     message = message.replace("valid dictionary", "mapping of names to values")
+    if error["type"].endswith("_type"):
+        message += f", not {error['input']!r:.40}"
     return f"{place}: {message[0].lower()}{message[1:]}" if place else message
 
 
-def sort_keys(entry: object, known: tuple[str, ...], needed: tuple[str, ...] = ()) -> tuple[dict, dict]:
+def sort_keys(entry: object, known: tuple[str, ...], unmistakable: tuple[str, ...] = ()) -> tuple[dict, dict]:
     """Split an entry into its known keys and the rest, in lower case. Empty values of known keys are left out."""
     if not isinstance(entry, Mapping):
         raise InputError(f"expected keys and values, not {entry!r:.40}")
     fields, rest = {}, {}
-    for key, value in zip(_spelled(tuple(entry), known, needed), entry.values(), strict=True):
+    for key, value in zip(_spelled(tuple(entry), known, unmistakable), entry.values(), strict=True):
         if key not in known:
             rest[key] = value
         elif value.strip() if isinstance(value, str) else value is not None:
@@ -149,12 +152,12 @@ def sort_keys(entry: object, known: tuple[str, ...], needed: tuple[str, ...] = (
 
 
 @lru_cache(maxsize=256)  # the entries of a file mostly have the same keys
-def _spelled(given: tuple[object, ...], known: tuple[str, ...], needed: tuple[str, ...]) -> list[str]:
+def _spelled(given: tuple[object, ...], known: tuple[str, ...], unmistakable: tuple[str, ...]) -> list[str]:
     keys = [str(key).strip().lower() for key in given]
     for key in repeated(keys):
         raise InputError(f"the key {key!r} is given twice")
     for key in keys:
-        if key not in known and (meant := _near_miss(key, known)) and not (meant in needed and meant in keys):
+        if key not in known and (meant := _near_miss(key, known)) and not (meant in unmistakable and meant in keys):
             raise InputError(f"unknown key {key!r}; did you mean {meant!r}? If it is a label, give it another name")
     return keys
 
@@ -168,8 +171,8 @@ def known_keys(entry: object, keys: Iterable[str]) -> dict[str, Any]:
 
 
 def _near_miss(key: str, known: tuple[str, ...]) -> str | None:
-    if "agent" in known and key.replace("_", "").replace(" ", "") in ("agentid", "agentname"):
-        return "agent"
+    if (who := re.fullmatch("(agent|participant)[ _]?(id|name)", key)) and who[1] in known:
+        return who[1]
     return next((name for name in known if OSA.distance(key, name) <= 1 + (len(name) > 7)), None)
 
 
@@ -196,7 +199,8 @@ def read_entries(kind: type[Entry], given: object, file: Path, **context: Any) -
             yield kind.from_entry(entry, **context)
         except InputError as error:
             keys = entry.items() if isinstance(entry, dict) else ()
-            name = next((repr(v) for k, v in keys if str(k).strip().lower() == "id"), f"number {number}")
+            names = (repr(name) for key, name in keys if str(key).strip().lower() == "id" and name is not None)
+            name = next(names, f"number {number}")
             raise InputError(f"{file}: {noun} {name:.80}: {error}") from None
 
 

@@ -1,6 +1,7 @@
 """A table of text that knows where each of its rows came from."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from itertools import islice, zip_longest
@@ -13,7 +14,7 @@ import pandas as pd
 
 from tom.errors import InputError, at, repeated
 
-from .documents import JSON_LINES, SUFFIXES, read_document, read_json_lines
+from .documents import JSON_LINES, SUFFIXES, read_document
 from .grids import Grid, as_text, check_size, read_grids
 from .names import key
 
@@ -21,6 +22,8 @@ PARTICIPANT = (
     *(name + end for name in ("participant", "subject", "subj", "sub", "rater", "respondent") for end in ("", "id")),
     *("pid", "responseid", "prolificpid", "prolificid", "workerid", "worker"),
 )
+MAX_NUMBER = 1e15
+ROW_NAME = "row name"  # R and pandas leave the first title empty
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "undefined", "-", ".")
 
 
@@ -73,7 +76,11 @@ def number(text: str) -> float:
         value = float(normalize("NFKC", text).replace(",", ".").replace("\N{MINUS SIGN}", "-").replace("_", "?"))
     except ValueError:
         return math.nan
-    return value if math.isfinite(value) else math.nan
+    return value if abs(value) < MAX_NUMBER else math.nan
+
+
+def is_number(text: str) -> bool:
+    return not math.isnan(number(text))
 
 
 def whole(text: str) -> int:
@@ -85,7 +92,7 @@ def whole(text: str) -> int:
 def read_sheet(path: Path, headers: Collection[str]) -> Sheet:
     """`headers` are keys that tell the header from titles above it, and the right sheet from others."""
     if path.suffix.lower() in (*SUFFIXES, *JSON_LINES):
-        document = read_json_lines(path) if path.suffix.lower() in JSON_LINES else read_document(path)
+        document = read_document(path)
         with at(path):
             return sheet_of(_records(document), first_row=1)
     grids = {name: grid for name, grid in read_grids(path).items() if any(map(any, grid))}
@@ -136,8 +143,11 @@ def _header(grid: Grid, headers: Collection[str]) -> tuple[int, list[str]]:
     It is the first well-filled row that has a known title, or else the first well-filled row.
     """
     filled = dict(islice(((index, sum(map(bool, row))) for index, row in enumerate(grid) if any(row)), 50))
+    check_size(columns=max(len(grid[index]) for index in filled))
     full = [index for index, count in filled.items() if 2 * count > max(filled.values())]
-    top = next((index for index in full if any(key(cell) in headers for cell in grid[index])), full[0])
+    worded = (index for index in full if 2 * sum(map(is_number, grid[index])) < filled[index])  # not `Mean, 4, 2`
+    known = (index for index in worded if any(key(cell) in headers for cell in grid[index]))
+    top = next(known, full[0])
     for lower in (top, top + 1):
         if 0 < lower < len(grid) and (titles := _two_rows(grid[lower - 1], grid[lower], headers)):
             below = grid[lower + 1 : lower + 50]
@@ -160,7 +170,7 @@ def _two_rows(upper: list[str], lower: list[str], headers: Collection[str]) -> l
     named = list(filter(None, titles))
     spans = len(set(filter(None, upper))) < len(set(named)) == len(named)
     is_split = twice or any(key(above) in headers and below in ("", above) for above, below in pairs)
-    return titles if spans and is_split and all(math.isnan(number(cell)) for cell in lower) else None
+    return titles if spans and is_split and not any(map(is_number, lower)) else None
 
 
 def _below(grid: Grid, top: int, header: list[str], name: str) -> Sheet:
@@ -182,11 +192,12 @@ def _sheet(header: list[str], body: np.ndarray, first_row: int, name: str = "") 
     rows = np.flatnonzero((body != "").any(axis=1) & (body != np.array(header, dtype=object)).any(axis=1))
     if not len(rows):
         raise InputError("there are no rows of data")
-    columns: dict[str, np.ndarray] = {}
-    for title, column in zip(header, body[rows].T, strict=True):
-        while title and title in columns:
-            title += " "  # apart, but with the same key
+    if header and not header[0] and not all(is_number(text) or not text for text in set(body[rows, 0])):
+        header = [ROW_NAME, *header[1:]]
+    titles, uses = {}, Counter[str]()
+    for column, title in enumerate(header):
         if title:
-            columns[title] = column
-    cells = pd.DataFrame(columns, index=range(len(rows)), dtype=object)
+            titles[column] = title + " " * uses[title]  # apart from its namesakes, but with the same key
+            uses[title] += 1
+    cells = pd.DataFrame(body[rows][:, list(titles)], columns=list(titles.values()), dtype=object)
     return Sheet(cells, rows + first_row, np.array([]), first_row - 1, name)

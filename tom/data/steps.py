@@ -25,7 +25,7 @@ ROLES = {
     "world": ("world", "worldid"),
     "goal": ("goal",),
     "judgement_steps": ("judgementsteps", "judgementstep", "judgmentsteps", "judgmentstep"),
-    "step": ("step", "timestep"),
+    "step": ("step", "timestep", "stepnumber", "stepnum", "stepno", "stepindex"),
     "row": ("row",),
     "col": ("col", "column"),
     "start_row": ("startrow",),

@@ -51,7 +51,7 @@ def study_in(document: object, file: Path, trials: Path | None = None) -> Study:
     if not trials and not isinstance(document, dict):
         raise InputError(f"{file}: expected the keys 'worlds' and 'trials'; for separate files, give their folder")
     worlds, source = _worlds(_part(document, "worlds", file), file), trials or file
-    if source.suffix.lower() in TABLES:
+    if trials and trials.suffix.lower() in (*TABLES, ".txt"):
         from .steps import read_steps  # only tables need pandas, which is slow to import
 
         return Study(worlds, read_steps(source, worlds), files=(file, source))

@@ -41,7 +41,7 @@ class Trial(Labelled):
     participant: Name | None = None
     judgement_steps: Annotated[tuple[Index, ...], Listed] | None = None
 
-    needed = ("id", "world", "path")
+    unmistakable = ("id", "world", "path", "participant")
 
     if TYPE_CHECKING:  # fields take lists and other loose forms, which their stored types would deny
 

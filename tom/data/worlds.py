@@ -46,7 +46,8 @@ def _rectangle(given: tuple[str, ...]) -> tuple[str, ...]:
         if len(row) != width:
             raise ValueError(f"row {index} has {len(row)} cells, but row 0 has {width}")
         if other := row.strip(WALL + FLOOR):
-            raise ValueError(f"row {index} holds {other[0]!r}; use {WALL} for a wall and {FLOOR} for floor")
+            hint = ", with a line for each row (in YAML, under `map: |`)" * other[0].isspace()
+            raise ValueError(f"row {index} holds {other[0]!r}; use {WALL} for a wall and {FLOOR} for floor{hint}")
     return rows
 
 
@@ -98,7 +99,7 @@ class World(Record, Pictured):
         if isinstance(rows, Path) or _names_a_file(rows):
             raise ValueError("only a world in a study file can name a file; in Python, give tom.load_map(path)")
         if isinstance(rows, str):
-            return rows.split()
+            return list(filter(None, map(str.strip, rows.splitlines())))
         if isinstance(rows, list) and None in rows:
             raise ValueError(f"row {rows.index(None)} is empty; in YAML, quote any row that starts with {WALL}")
         if isinstance(rows, list) and any(isinstance(row, int) for row in rows):  # digits, as YAML reads them

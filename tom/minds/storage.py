@@ -1,7 +1,7 @@
 """Agent models as data. A file is in the safetensors format: any weights, and a JSON description."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -11,8 +11,10 @@ import safetensors
 import safetensors.torch
 from torch import Tensor
 
-from tom.errors import InputError, at
+from tom.data.documents import check_file
+from tom.errors import InputError, reading_saved
 from tom.inference.files import replacing
+from tom.inference.formats import check_format
 
 from .agents import AGENTS, Agent, make_agent
 from .cloning.clones import Clone
@@ -58,18 +60,27 @@ def write_tensors(path: Path, weights: Mapping[str, Tensor], description: Mappin
 def reading_tensors(path: str | Path, usual_name: str, noun: str) -> Iterator[tuple[dict[str, Tensor], Any]]:
     """The weights and the description. If they are not what the caller expects, that is an `InputError`."""
     path = Path(path).expanduser()
-    with at(path := path / usual_name if path.is_dir() else path):
-        if not path.exists():
-            raise InputError("there is no such file")
+    with reading_saved(path := path / usual_name if path.is_dir() else path, f"{noun} that tom saved"):
+        check_file(path)
         try:
             with safetensors.safe_open(path, "pt") as file:
                 description = json.loads((file.metadata() or {})["tom"])
+                check_format(description["format"], FORMAT)
                 weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-            if description["format"] > FORMAT:
-                raise InputError("it was saved by a later version of tom; upgrade to open it")
-            yield weights, description
-        except (safetensors.SafetensorError, json.JSONDecodeError, KeyError, TypeError, RuntimeError):
-            raise InputError(f"this is not {noun} that tom saved, or it is damaged") from None
+        except safetensors.SafetensorError as error:
+            raise ValueError(str(error)) from None
+        _check_weights(weights.values(), description.get("layout", {}))
+        yield weights, description
+
+
+def _check_weights(weights: Collection[Tensor], layout: Mapping[str, Any]) -> None:
+    """Before a network is built to the layout, which could claim any size."""
+    longest = max((length for weight in weights for length in weight.shape), default=0)
+    sizes = (size for part in layout.values() for size in (part if isinstance(part, list) else [part]))
+    if any(isinstance(size, int) and size > longest for size in sizes):
+        raise ValueError("the layout is larger than the weights")
+    if not all(weight.isfinite().all() for weight in weights):
+        raise ValueError("a weight is not a number")
 
 
 @cache

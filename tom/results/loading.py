@@ -1,10 +1,15 @@
 """Reading saved posteriors."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tom.errors import InputError, at, unknown
+import torch
+
+from tom.data.documents import check_file
+from tom.errors import InputError, reading_saved, unknown
 from tom.inference.likelihood_free.elfi_bridge import ElfiSurrogate
 from tom.inference.likelihood_free.rejection import Acceptances
 from tom.inference.likelihood_free.surrogates import DistanceSurrogate, ShareSurrogate
@@ -24,8 +29,8 @@ def load_posterior(
 
     Give `agent` if it was inferred with a clone or an agent model of your own, which a file cannot hold.
     """
-    definitions = read_definitions(Path(path))
-    with at(path):
+    device = pick_device(device)
+    with _reading(path) as definitions:
         if name is None and len(definitions) > 1:
             raise InputError(f"it holds {len(definitions)} agents; name one, such as {next(iter(definitions))!r}")
         if name is not None and name not in definitions:
@@ -37,12 +42,19 @@ def load_prior(
     path: str | Path, *, agent: Agent | None = None, device: Device = "auto"
 ) -> Posterior | dict[str, Posterior]:
     """A whole file, to pass as `prior=`: one saved posterior, or a result's posteriors by agent."""
-    with at(path):
-        posteriors = {name: _rebuild(entry, agent, device) for name, entry in read_definitions(Path(path)).items()}
+    device = pick_device(device)
+    with _reading(path) as definitions:
+        posteriors = {name: _rebuild(entry, agent, device) for name, entry in definitions.items()}
     return posteriors.get(ONLY, posteriors)
 
 
-def _rebuild(definition: dict[str, Any], agent: Agent | None, device: Device) -> Posterior:
-    device = pick_device(device)
+@contextmanager
+def _reading(path: str | Path) -> Iterator[dict[str, Any]]:
+    with reading_saved(path := Path(path).expanduser(), "a saved posterior"):
+        check_file(path)
+        yield read_definitions(path)
+
+
+def _rebuild(definition: dict[str, Any], agent: Agent | None, device: torch.device) -> Posterior:
     builders = {factor.kind: partial(factor.rebuild, device=device) for factor in FACTORS}
     return rebuild(definition, {**builders, "episode": partial(Episode.rebuild, agent=agent, device=device)}, device)

@@ -8,13 +8,13 @@ import pandas as pd
 from tom.data.documents import SUFFIXES, read_document
 from tom.data.grids import as_text, read_grids
 from tom.data.names import Names, key
-from tom.data.sheets import PARTICIPANT, Sheet
+from tom.data.sheets import PARTICIPANT, ROW_NAME, Sheet
 from tom.errors import InputError, at, unknown
 
 from .targets import Target, Targets
 
 ROLES = {
-    "participant": (*PARTICIPANT, "id"),
+    "participant": (*PARTICIPANT, "id", key(ROW_NAME)),
     "trial": ("trial", "trialid", "trialname", "stimulus", "stimulusid", "stim", "scenario", "image", "video"),
     "step": ("step", "judgementstep", "judgmentstep", "timestep"),
     "question": ("question",),
@@ -70,6 +70,7 @@ class Columns:
         self._names = Names(self._mapped)
         self.unused = dict.fromkeys(self._mapped)
         self.roles = {role: column for role in ROLES if role != "rating" and (column := self.column(role))}
+        self._check_participants()
 
     def _add(self, name: str, value: str) -> None:
         role, headers = _role(name), Names(self.sheet.cells)
@@ -81,6 +82,17 @@ class Columns:
             raise InputError(unknown("column", value, headers.exact))
         else:
             self._mapped[name] = self.targets.given(value)
+
+    def _check_participants(self) -> None:
+        """A database numbers its rows in a column `id`, which would make every answer another person's."""
+        cells, name = self.sheet.cells, self.roles.get("participant")
+        if not name or key(name) in PARTICIPANT or "participant" in self.given or "trial" not in self.roles:
+            return
+        if len(cells) > 1 and cells[name].is_unique:
+            raise InputError(
+                f"the column {name!r} differs on every row, so it may number the rows and not the participants; "
+                f"map their column, as in participant={name}"
+            )
 
     def column(self, role: str) -> str | None:
         if role in self.given or role in self.fixed:

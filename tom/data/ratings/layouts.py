@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
 from tom.data.names import key
@@ -95,6 +96,11 @@ def _wide(answers: Answers, columns: Columns, rows: pd.DataFrame, rated: dict[st
     if any(target.item for target in rated.values()):  # an item column is then the goal really pursued
         columns.roles.pop("item", None)
         rows = rows.assign(item=columns.fixed.get("item", ""))
-    parts = [rows.assign(value=cells[name][rows.index], name=name, **target.parts) for name, target in rated.items()]
-    answers.live = pd.concat(parts).sort_index(kind="stable")
+    live = rows.loc[rows.index.repeat(len(rated))].copy()
+    named = pd.DataFrame(rated.values()).assign(name=list(rated))
+    for part, texts in named.items():  # what a column's name says takes the place of what the row says
+        said = np.tile(texts.to_numpy(object), len(rows))
+        live[part] = live[part].where(said == "", said)
+    values = cells.loc[rows.index, list(rated)].to_numpy().ravel()
+    answers.live = live.assign(value=pd.Series(values, live.index, dtype=object))
     answers.report_columns([name for name in asked if name not in rated and name not in columns.roles.values()])

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tom.data.names import loose
-from tom.data.sheets import number
+from tom.data.sheets import is_number, number
 from tom.errors import InputError
 
 from .answers import Answers, some
@@ -60,6 +60,11 @@ def read_values(answers: Answers, labels: Sequence[str], scale: Scale | None) ->
         ratings = each(lambda text: levels.get(loose(text), _value(text)), texts).astype(float)
     answers.live["rating"] = ratings.to_numpy()
     answers.refuse(ratings.isna(), lambda row: f"unknown label {row['value']!r:.60}; the labels are {some(labels)}")
+    if any(text.endswith("%") for text in texts.unique()):
+        answers.refuse(
+            ratings.between(0, 1, "neither") & ~answers.sheet.test(lambda text: text.endswith("%"), texts),
+            lambda row: f"{row['value']} may be a share, among percentages; write them all in one way",
+        )
     if scale:
         low, high = scale
         outside = ~ratings.between(low, high)
@@ -77,7 +82,7 @@ def read_values(answers: Answers, labels: Sequence[str], scale: Scale | None) ->
 def _without_thousands(answers: Answers, scale: Scale | None) -> pd.Series:
     """`1,250` is about one, or over a thousand. The scale tells, or another number such as `1,25`."""
     texts = answers.live["value"]
-    commas = [text for text in texts.unique() if "," in text and not math.isnan(number(text))]
+    commas = [text for text in texts.unique() if "," in text and is_number(text)]
     unsure = texts.isin([text for text in commas if re.fullmatch(_THOUSANDS, text)])
     if not unsure.any() or texts[~unsure].isin(commas).any():
         return texts

@@ -1,6 +1,7 @@
 """What a name in a file refers to: a trial of the study, a step and a goal."""
 
 import re
+from functools import cache
 from typing import NamedTuple
 
 from tom.data.names import Names, words
@@ -35,8 +36,9 @@ class Targets:
         self.goals = Names(goal for world in study.worlds.values() for goal in world.goals)
         self.items: dict[str, Names] = {}
         """What can be rated in each trial: the goals of all its agent's worlds."""
+        shared = cache(Names)
         for chain in study.agents.values():
-            goals = Names(goal for trial in chain for goal in study.worlds[trial.world].goals)
+            goals = shared(tuple(goal for trial in chain for goal in study.worlds[trial.world].goals))
             self.items |= {trial.id: goals for trial in chain}
 
     def trial(self, text: str) -> str:

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tom.data.documents import read_document
-from tom.errors import InputError, at
+from tom.errors import InputError, reading_saved
 from tom.inference.files import replacing
+from tom.inference.formats import check_format
 
 from ..agents import Agent, Boltzmann
 from ..storage import mention_agent, recall_agent
@@ -95,17 +96,11 @@ class Population:
         """From `save`, or from the folder of `tom fit` or `tom clone`. `agent` is any clone that its partners use."""
         path = Path(path).expanduser()
         document = read_document(path := path / PARTNERS_FILE if path.is_dir() else path)
-        with at(path):
-            try:
-                if document["format"] > FORMAT:
-                    raise InputError("it was saved by a later version of tom; upgrade to open it")
-                entries = [
-                    e | {k: recall_agent(e[k], agent) for k in ("agent", "expects")} for e in document["partners"]
-                ]
-                weights = [entry.pop("weight") for entry in entries]
-                return cls((Partner(**entry) for entry in entries), weights)
-            except (KeyError, TypeError, IndexError):
-                raise InputError("this is not a population of partners that tom saved") from None
+        with reading_saved(path, "a population of partners that tom saved"):
+            check_format(document["format"], FORMAT)
+            entries = [e | {k: recall_agent(e[k], agent) for k in ("agent", "expects")} for e in document["partners"]]
+            weights = [entry.pop("weight") for entry in entries]
+            return cls((Partner(**entry) for entry in entries), weights)
 
     def expecting(self, observers: Iterable[Mapping[str, Any]]) -> "Population":
         """With the partners at level 1 taking these settings in turn: draws of how people read an agent's moves."""
