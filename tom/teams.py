@@ -17,14 +17,14 @@ from tom.inference.likelihood_free.methods import derive_seed
 from tom.inference.progress import progress_bar
 from tom.minds.agents import check_range
 from tom.minds.arena import Device, pick_device
-from tom.minds.learned.policies import load_policy
 from tom.minds.teams.boards import Boards, Player
+from tom.minds.teams.collaborator import make_ai
 from tom.minds.teams.partners import Partner
 from tom.minds.teams.people import make_partner
-from tom.minds.teams.planner import Planner, ShortestPath, best_chance, check_exact, has_best_response, informed_planner
+from tom.minds.teams.planner import Planner, best_chance, check_exact, has_best_response, informed_planner
 from tom.minds.teams.population import Population, PopulationLike, make_population
 from tom.results.teams import TeamResult
-from tom.simulators.teams import AI, OUTCOMES, Episodes
+from tom.simulators.teams import OUTCOMES, Episodes
 
 BEST = "best-response"
 AGENTS = ("collaborator", BEST, "shortest-path")
@@ -110,13 +110,9 @@ def _agent(given: Player | str, population: Population) -> Player | None:
         return None
     if given == "collaborator":
         return Planner(population)
-    if isinstance(given, Player):
-        return given.seated(AI)
-    if given == "shortest-path":
-        return ShortestPath()
-    if not Path(given).expanduser().exists():
+    if not (isinstance(given, Player) or given in AGENTS or Path(given).expanduser().exists()):
         raise InputError(f"{unknown('agent', given, AGENTS)} (or the file of a trained policy)")
-    return load_policy(given)
+    return make_ai(given)
 
 
 def _batches(boards: Boards, ai: Player, human: Player, episodes: int, seed: int) -> Iterator[Episodes]:

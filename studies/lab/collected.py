@@ -117,9 +117,8 @@ class Collected:
             if visit.result
             for score in visit.result["scores"] or self._agreement(visit)
         ]
-        return pd.DataFrame(
-            rows, columns=["participant", "condition", "round", "stimulus", "block", "outcome", "score"]
-        )
+        columns = ["participant", "condition", "round", "stimulus", "block", "outcome", "score"]
+        return pd.DataFrame(rows, columns=columns)
 
     def _agreement(self, visit: Visit) -> list[int]:
         """Ratings have no right answer. They score by putting first the goal that a standard observer favours."""
@@ -127,10 +126,8 @@ class Collected:
             return []
         round_ = visit.round
         assert isinstance(round_, Judgement)
-        trial, given = (
-            round_.trials[0],
-            dict(zip(sorted(round_.worlds[0].goals), visit.events[0]["answers"], strict=True)),
-        )
+        trial = round_.trials[0]
+        given = dict(zip(sorted(round_.worlds[0].goals), visit.events[0]["answers"], strict=True))
         favourite = self._favourites.get(self._id(trial.id, visit.who.condition))
         if favourite not in given or round_.moves < trial.moves:
             return []
@@ -190,41 +187,40 @@ class Collected:
         return tom.Study(*(_once(records) for records in zip(*pairs, strict=True))) if pairs else None
 
     def ratings(self) -> pd.DataFrame:
-        rows = []
-        for visit in self.counted:
-            if isinstance(round_ := visit.round, Judgement):
-                who, answers = visit.who, visit.events[0]["answers"]
-                for n, (world, trial) in enumerate(zip(round_.worlds, round_.trials, strict=True)):
-                    for k, goal in enumerate(sorted(world.goals)):
-                        rating = int(answers[n] == goal) if isinstance(round_, Guess) else int(answers[k])
-                        rows.append(
-                            (who.name, self._id(trial.id, who.condition), round_.moves, goal, rating, who.condition)
-                        )
+        rows = (row for visit in self.counted for row in self._ratings(visit))
         return pd.DataFrame(rows, columns=["participant", "trial", "step", "item", "rating", "condition"])
 
+    def _ratings(self, visit: Visit) -> Iterator[tuple]:
+        if not isinstance(round_ := visit.round, Judgement):
+            return
+        who, answers = visit.who, visit.events[0]["answers"]
+        for walker, (world, trial) in enumerate(zip(round_.worlds, round_.trials, strict=True)):
+            for number, goal in enumerate(sorted(world.goals)):
+                rating = answers[walker] == goal if isinstance(round_, Guess) else answers[number]
+                yield who.name, self._id(trial.id, who.condition), round_.moves, goal, int(rating), who.condition
+
     def log(self) -> tom.Log | None:
-        games, plays = [], []
+        games, plays = {}, []
         for visit in self.counted:
             if isinstance(round_ := visit.round, Match):
-                who, (ai, human) = visit.who, visit.paths
-                games.append(round_.game.model_copy(update={"id": self._id(round_.game.id, who.condition)}))
-                agent = (
-                    who.condition if self.experiment.conditions else Path(self.experiment.agent or "collaborator").name
-                )
-                plays.append(
-                    tom.Play(
-                        id=f"{who.name}_{visit.number}",
-                        game=games[-1].id,
-                        ai=ai,
-                        human=human,
-                        participant=who.name,
-                        agent=agent,
-                        goal=round_.told,
-                        outcome=visit.result and visit.result["outcome"],
-                        labels=_labels(visit) | {"partner": "simulated people"} if self.simulated else _labels(visit),
-                    )
-                )
-        return tom.Log(games, plays) if plays else None
+                if (name := self._id(round_.game.id, visit.who.condition)) not in games:
+                    games[name] = round_.game.model_copy(update={"id": name})
+                plays.append(self._play(visit, name, round_.told))
+        return tom.Log(games.values(), plays) if plays else None
+
+    def _play(self, visit: Visit, game: str, told: str | None) -> tom.Play:
+        who, (ai, human) = visit.who, visit.paths
+        return tom.Play(
+            id=f"{who.name}_{visit.number}",
+            game=game,
+            ai=ai,
+            human=human,
+            participant=who.name,
+            agent=who.condition if self.experiment.conditions else Path(self.experiment.agent or "collaborator").name,
+            goal=told,
+            outcome=visit.result and visit.result["outcome"],
+            labels=_labels(visit) | ({"partner": "simulated people"} if self.simulated else {}),
+        )
 
 
 def _where(visit: Visit) -> dict[str, Any]:

@@ -1,11 +1,9 @@
-"""From an experiment to each condition's rounds, and from those to one participant's script."""
+"""From an experiment to each condition's rounds."""
 
 import itertools
-import random
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -20,15 +18,13 @@ from tom.studies import traces
 
 from . import stimuli
 from .experiment import MAX_POOL, MAX_ROUNDS, Condition, Experiment
-from .rounds import Guess, Match, Rating, Round, Walk
+from .rounds import Decks, Guess, Match, Rating, Round, Walk
 
 MAX_SIDE, MAX_GOALS = 40, 8  # what a phone can show
-USUAL_ROUNDS, USUAL_ROBOTS, CHAIN, PRACTICE_CHAIN = 30, 8, 5, 2
+CHAIN, PRACTICE_CHAIN = 5, 2  # a robot's trips
 
 Source = tom.Study | tom.Log | list[tom.Game]
-Decks = dict[str, list[Round]]
-Script = list[str | int]
-"""The screens that one participant sees: a name, or a round's place in the deck."""
+Load = Callable[[str], Source]
 
 
 @dataclass(frozen=True)
@@ -44,24 +40,21 @@ def load_source(path: str) -> Source:
     return read_team_file(path) or tom.load_study(path)
 
 
-def build_decks(experiment: Experiment, device: str) -> Decks:
+def build_decks(experiment: Experiment, device: str, load: Load = load_source) -> Decks:
     """Random stimuli have the same worlds in every condition."""
     goals = ("red", "blue") if experiment.task == "rate" else TYPES
     plain = Style(2 if experiment.task == "team" else experiment.players, experiment.board, goals)
-    pool = experiment.pool or experiment.rounds or _usual(experiment)
-    if all(arm.stimuli for arm in experiment.arms.values()):
-        for key in sorted(experiment.model_fields_set & {"players", "board", "pool"}):
-            raise InputError(f"{key!r} would have no effect, since the stimuli are given")
-    main = _part(experiment, dict.fromkeys(experiment.arms, plain), pool, False, device)
-    practice = _part(experiment, {name: _style(main[name][0]) for name in main}, experiment.tutorial, True, device)
+    pool = experiment.pool or experiment.rounds or experiment.usual_rounds
+    of_random_stimuli = sorted(experiment.model_fields_set & {"players", "board", "pool"})
+    if of_random_stimuli and all(arm.stimuli for arm in experiment.arms.values()):
+        raise InputError(f"{of_random_stimuli[0]!r} would have no effect, since the stimuli are given")
+    main = _part(experiment, dict.fromkeys(experiment.arms, plain), pool, device, load, practice=False)
+    styles = {name: _style(deck[0]) for name, deck in main.items()}
+    practice = _part(experiment, styles, experiment.tutorial, device, load, practice=True)
     for name, arm in experiment.arms.items():
         with at(f"condition {name!r}" * bool(experiment.conditions)):
             _check(experiment, arm, main[name])
     return {name: practice[name] + main[name] for name in main}
-
-
-def _usual(experiment: Experiment) -> int:
-    return USUAL_ROBOTS if experiment.task == "rate" else USUAL_ROUNDS
 
 
 def _style(like: Round) -> Style:
@@ -69,11 +62,15 @@ def _style(like: Round) -> Style:
     return Style(len(like.worlds), "shared" if scene.get("shared", True) else "twin", list(like.worlds[0].goals))
 
 
-def _part(experiment: Experiment, styles: dict[str, Style], n: int, practice: bool, device: str) -> Decks:
-    decks, drawn, seed = dict[str, list[Round]](), [], derive_seed(experiment.seed, practice)
+def _part(
+    experiment: Experiment, styles: dict[str, Style], n: int, device: str, load: Load, *, practice: bool
+) -> Decks:
+    seed = derive_seed(experiment.seed, practice)
+    decks: Decks = {}
+    drawn = []
     for name, arm in experiment.arms.items():
         if file := arm.practice if practice else arm.stimuli:
-            source = load_source(file)
+            source = load(file)
             with at(Path(file).name):
                 decks[name] = list(_rounds(experiment, source, practice, seed, device))
         elif n:
@@ -119,11 +116,8 @@ def _rounds(experiment: Experiment, source: Source, practice: bool, seed: int, d
         source = stimuli.joint_traces(source, seed)
     if isinstance(source, tom.Study) and task != "team":
         source.refuse_gaps("a page")
-        made = (
-            _walks(source, practice, experiment.steps, device)
-            if task == "walk"
-            else _judgements(source, practice, task)
-        )
+        walking = task == "walk"
+        made = _walks(source, practice, experiment.steps, device) if walking else _judgements(source, practice, task)
     elif not isinstance(source, tom.Study) and task in ("walk", "team"):
         made = _matches(source.games.values() if isinstance(source, tom.Log) else source, practice, experiment, seed)
     else:
@@ -145,7 +139,8 @@ def _walks(study: tom.Study, practice: bool, limit: int | None, device: str) -> 
         goal = trial.goal or (next(iter(world.goals)) if len(world.goals) == 1 else None)
         if goal is None:
             raise InputError(f"trial {trial.id!r}: give the 'goal' to walk to")
-        arena, place = Arena([world], pick_device(device)), (world.state(trial.path[0]), list(world.goals).index(goal))
+        arena = Arena([world], pick_device(device))
+        place = world.state(trial.path[0]), list(world.goals).index(goal)
         cost = -float(arena.routes(cross_goals=True)[place])
         if not 0 < cost < -HOPELESS:
             raise InputError(f"trial {trial.id!r}: its goal is at its start, or cannot be reached from there")
@@ -157,9 +152,8 @@ def _walks(study: tom.Study, practice: bool, limit: int | None, device: str) -> 
 
 def _matches(games: Iterable[tom.Game], practice: bool, experiment: Experiment, seed: int) -> Iterator[Round]:
     for game in games:
-        told = (
-            str(np.random.default_rng(derive_seed(seed, game.id)).choice(TYPES)) if experiment.task == "walk" else None
-        )
+        luck = np.random.default_rng(derive_seed(seed, game.id))
+        told = str(luck.choice(TYPES)) if experiment.task == "walk" else None
         yield Match(game.id, game.id, practice, game.model_copy(update={"steps": experiment.steps or game.steps}), told)
 
 
@@ -187,33 +181,13 @@ def _check(experiment: Experiment, arm: Condition, rounds: list[Round]) -> None:
         raise InputError(f"rounds: {experiment.rounds} are asked for, but there are only {blocks} stimuli")
     if arm.stimuli and not experiment.rounds and blocks > MAX_ROUNDS:
         raise InputError(f"there are {blocks:,} stimuli; say how many 'rounds' each person gets, up to {MAX_ROUNDS:,}")
-    idle: dict[str, Any] = {}
     if isinstance(rounds[0], Walk):
-        idle = {"agent": arm.agent, "partners": arm.partners, "beliefs": arm.beliefs}
+        _refuse(arm, ("agent", "partners", "beliefs"), "the person walks alone; for an AI, give games or 'players: 2'")
     elif isinstance(rounds[0], Guess) and arm.stimuli:
-        idle = {"agent": arm.agent, "explicable": arm.explicable}
-    for key in filter(idle.get, idle):
-        why = (
-            "the person walks alone; for an AI, give games or 'players: 2'"
-            if "beliefs" in idle
-            else "the traces are given"
-        )
-        raise InputError(f"{key!r} would have no effect, since {why}")
+        _refuse(arm, ("agent", "explicable"), "the traces are given")
 
 
-def write_script(experiment: Experiment, condition: str, deck: Sequence[Round], luck: random.Random) -> Script:
-    """Practice comes in the order given, and the other blocks in an order of the participant's own."""
-    arm, blocks = experiment.arms[condition], dict[tuple[bool, str], list[int]]()
-    for place, round_ in enumerate(deck):
-        blocks.setdefault((round_.practice, round_.block), []).append(place)
-    practice, main = ([places for (kind, _), places in blocks.items() if kind == wanted] for wanted in (True, False))
-    return [
-        *["instructions"] * bool(arm.instructions),
-        *itertools.chain(*practice),
-        *["check"] * bool(experiment.check),
-        *itertools.chain(
-            *luck.sample(main, experiment.rounds or (len(main) if arm.stimuli else min(len(main), _usual(experiment))))
-        ),
-        *["survey"] * bool(experiment.survey),
-        "finished",
-    ]
+def _refuse(arm: Condition, keys: Sequence[str], why: str) -> None:
+    for key in keys:
+        if getattr(arm, key):
+            raise InputError(f"{key!r} would have no effect, since {why}")

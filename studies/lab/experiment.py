@@ -14,7 +14,8 @@ from tom.errors import InputError, at, unknown
 
 MAX_ROUNDS, MAX_POOL, MAX_PARTICIPANTS, MAX_ANSWER = 1000, 5000, 20_000, 2000
 LIKELIHOOD = ("Very unlikely", "Unlikely", "Neither", "Likely", "Very likely")
-AGENT_NAMES = ("collaborator", "shortest-path", "optimal", "boltzmann", "maxent", "human")
+TEAMMATES, WALKERS = ("collaborator", "shortest-path"), ("optimal", "boltzmann", "maxent", "human")
+AGENT_NAMES = TEAMMATES + WALKERS
 ONLY_FOR = {
     "players": ("walk", "guess"),
     "board": ("walk", "guess", "team"),
@@ -167,6 +168,11 @@ class Experiment(Condition):
         common = self.model_dump(include=set(Condition.model_fields))
         own = {name: condition.model_dump(exclude_unset=True) for name, condition in self.conditions.items()}
         return {name: Condition(**common | changes) for name, changes in (own or {"all": {}}).items()}
+
+    @property
+    def usual_rounds(self) -> int:
+        """Of random stimuli, where the file does not say. A rating task counts robots."""
+        return 8 if self.task == "rate" else 30
 
     def money(self, points: int) -> Decimal:
         return round(points * self.bonus, 2)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from tom.errors import InputError
 from tom.inference.bootstrap import interval
 from tom.inference.multilevel import group_rates
 from tom.reports.pages import figure_writers, page
@@ -40,12 +41,12 @@ class Export(Saved):
     @cached_property
     def draws(self) -> dict[str, np.ndarray]:
         scores = self.scores
-        factors, units = {"participant": scores.groupby("participant").ngroup().to_numpy()}, [["stimulus"]]
+        units = [["stimulus"]]
         # Several looks at one walk, like one robot's trips, are not independent stimuli.
         units += [["block"]] * (scores["block"].nunique() < scores["stimulus"].nunique())
         # Without these, a condition that happens to suit a few stimuli would pass for one that is better in general.
         units += [[*unit, "condition"] for unit in units if scores.groupby(unit)["condition"].nunique().max() > 1]
-        factors |= {"_by_".join(unit): scores.groupby(unit).ngroup().to_numpy() for unit in units}
+        factors = {"_by_".join(unit): scores.groupby(unit).ngroup().to_numpy() for unit in (["participant"], *units)}
         group = scores["condition"].map(self.conditions.index).to_numpy()
         return group_rates(scores["score"].to_numpy(), group, factors, self._seed)
 
@@ -55,6 +56,8 @@ class Export(Saved):
         table = groups.agg(people=("participant", "nunique"), answers=("score", "size"), observed=("score", "mean"))
         rates = self.draws["rate"].reshape(-1, len(self.conditions)) if self.conditions else np.empty((1, 0))
         return table.loc[self.conditions].assign(**_summary("rate", rates)).reset_index()
+
+    summary = comparison
 
     def differences(self) -> pd.DataFrame:
         """For each pair of conditions, by how much the first's rate is higher, and the chance that it is."""
@@ -74,6 +77,12 @@ class Export(Saved):
     @cached_property
     def figures(self) -> dict[str, "Figure"]:
         return report.figures(self)
+
+    def plot(self) -> "Figure":
+        """The first of the `figures`."""
+        if not self.figures:
+            raise InputError("there are no scored rounds to plot")
+        return next(iter(self.figures.values()))
 
     def report(self) -> str:
         return page(self.data.experiment.title, [report.section(self)])

@@ -14,9 +14,9 @@ from pydantic import BaseModel, ConfigDict, Field, StrictInt, StringConstraints
 from tom.errors import InputError, unknown
 
 from . import recruiters
-from .decks import Decks, write_script
 from .experiment import MAX_ANSWER, MAX_PARTICIPANTS, Experiment, Question
-from .rounds import Judgement, Match, Round, Walk
+from .rounds import Decks, Judgement, Match, Round, Walk
+from .scripts import write_script
 from .store import Participant, State, Store
 from .teammates import Teammates
 
@@ -47,15 +47,18 @@ class Action(BaseModel):
 
 
 class Lab:
-    def __init__(self, experiment: Experiment, decks: Decks, store: Store, teammates: Teammates, casual: bool) -> None:
-        self.experiment, self.decks, self.store, self.teammates, self.casual = (
-            experiment,
-            decks,
-            store,
-            teammates,
-            casual,
-        )
-        self.participants = {who.token: who for who in store.participants()}
+    def __init__(
+        self,
+        experiment: Experiment,
+        decks: Decks,
+        store: Store,
+        participants: Sequence[Participant],
+        teammates: Teammates,
+        casual: bool,
+    ) -> None:
+        self.experiment, self.decks, self.casual = experiment, decks, casual
+        self.store, self.teammates = store, teammates
+        self.participants = {who.token: who for who in participants}
         self.researcher, self._secret = store.setting("researcher"), store.setting("secret")
         self.code = experiment.code or store.setting("code")
         self._admitting, self._luck = asyncio.Lock(), random.SystemRandom()
@@ -68,7 +71,8 @@ class Lab:
 
     def _holding_places(self, role: str) -> Counter[str]:
         """Those who fail the check or leave give their place back."""
-        peers, idle = (who for who in self.participants.values() if who.role == role), self.experiment.idle_minutes
+        peers = (who for who in self.participants.values() if who.role == role)
+        idle = self.experiment.idle_minutes
         return Counter(who.condition for who in peers if who.status(idle) in ("active", "finished"))
 
     def refusal(self, link: dict[str, str], recruit: str | None) -> str | None:
@@ -78,10 +82,8 @@ class Lab:
         # A recruiter's id is no secret, so it must not open the session that it began.
         if recruit and recruit.casefold() in ((who.recruit or "").casefold() for who in self.participants.values()):
             return "This ID has already begun. Go on in the browser where you began, or ask the researcher for a link."
-        if (
-            self._holding_places("person").total() >= self.experiment.participants
-            or len(self.participants) >= MAX_PARTICIPANTS
-        ):
+        places = self.experiment.participants - self._holding_places("person").total()
+        if places <= 0 or len(self.participants) >= MAX_PARTICIPANTS:
             return "This study is full. Thank you for your interest."
         return None
 
@@ -128,33 +130,38 @@ class Lab:
 
     async def _follow(self, who: Participant, action: Action) -> tuple[State, dict[str, Any]]:
         """The next state, and what to record."""
-        state, round_, experiment = who.state, self.round(who, who.screen), self.experiment
+        state, round_ = who.state, self.round(who, who.screen)
         onward = self._entering(who, state, state.place + 1)
         if who.screen == "check":
-            self._check_answers(experiment.check, action)
-            passed, mistakes = action.answers == [question.answer for question in experiment.check], state.mistakes + 1
-            again = replace(state, mistakes=mistakes, excluded=mistakes >= experiment.attempts)
+            self._check_answers(self.experiment.check, action)
+            passed = action.answers == [question.answer for question in self.experiment.check]
+            mistakes = state.mistakes + 1
+            again = replace(state, mistakes=mistakes, excluded=mistakes >= self.experiment.attempts)
             return onward if passed else again, {"answers": action.answers, "passed": passed}
         if who.screen == "survey":
-            self._check_answers(experiment.survey, action)
-            return onward, {"answers": {q.id: a for q, a in zip(experiment.survey, action.answers, strict=True)}}
+            self._check_answers(survey := self.experiment.survey, action)
+            return onward, {"answers": {q.id: answer for q, answer in zip(survey, action.answers, strict=True)}}
         if round_ is None or state.result:
             return onward, {}
         if isinstance(round_, Judgement):
-            result: Any = round_.mark(action.answers, len(experiment.levels))
-            event: dict[str, Any] = {"answers": action.answers}
-            after = self.round(who, who.script[onward.place])
-            # The truth waits until nothing more is to be asked about this walk.
-            asked_again = after and (after.block, after.practice) == (round_.block, round_.practice)
-            shown = result["scores"] and (round_.practice or experiment.feedback) and not asked_again
-            state = replace(state, result=result | event) if shown else onward
+            state, event = self._judge(who, round_, action, onward)
         else:
             assert isinstance(round_, Walk | Match)
             moves = await self._moves(who, round_, action.move)
             cells, result = round_.step(state.steps, moves)
-            event, state = {"moves": moves, "cells": cells}, replace(state, steps=[*state.steps, cells], result=result)
-        earned = sum(result["scores"]) if result and not round_.practice else 0
-        return replace(state, points=state.points + earned), event | {"result": result}
+            state = replace(state, steps=[*state.steps, cells], result=result)
+            event = {"moves": moves, "cells": cells, "result": result}
+        earned = sum(event["result"]["scores"]) if event["result"] and not round_.practice else 0
+        return replace(state, points=state.points + earned), event
+
+    def _judge(self, who: Participant, round_: Judgement, action: Action, onward: State) -> tuple[State, dict]:
+        result = round_.mark(action.answers, len(self.experiment.levels))
+        after = self.round(who, who.script[onward.place])
+        # The truth waits until nothing more is to be asked about this walk.
+        asked_again = after and (after.block, after.practice) == (round_.block, round_.practice)
+        shown = result["scores"] and (round_.practice or self.experiment.feedback) and not asked_again
+        state = replace(who.state, result=result | {"answers": action.answers}) if shown else onward
+        return state, {"answers": action.answers, "result": result}
 
     async def _moves(self, who: Participant, round_: Walk | Match, move: str | None) -> list[str]:
         if move is None or move not in round_.worlds[-1].moves:
@@ -166,9 +173,8 @@ class Lab:
 
     def _entering(self, who: Participant, state: State, place: int) -> State:
         round_ = self.round(who, who.script[place])
-        return replace(
-            state, place=place, steps=[round_.start] if isinstance(round_, Walk | Match) else [], result=None
-        )
+        steps = [round_.start] if isinstance(round_, Walk | Match) else []
+        return replace(state, place=place, steps=steps, result=None)
 
     def form(self, questions: Sequence[Question]) -> str:
         """Changes whenever they do, so that answers from a page that was open at a restart cannot be misfiled."""

@@ -5,6 +5,7 @@ import secrets
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +16,12 @@ from tom.data.records import as_lines
 from tom.errors import InputError, at
 from tom.minds.learned.policies import POLICY_FILE
 from tom.minds.teams.population import PARTNERS_FILE
-from tom.reports.pages import count, listing
 
-from .decks import build_decks, load_source
+from .decks import Load, build_decks, load_source
 from .experiment import AGENT_NAMES, FREE_TO_EDIT, Experiment
 from .lab import Lab
 from .store import Store
-from .teammates import KEPT_PLANS, Teammates
+from .teammates import PLAN_BYTES, Teammates
 
 
 def data_file(experiment: Path) -> Path:
@@ -38,41 +38,50 @@ def open_lab(experiment: Experiment, data: Path | None, device: str = "auto", ca
                 stack.enter_context(filelock.FileLock(f"{data.resolve()}.lock", blocking=False))
             except filelock.Timeout:
                 raise InputError(f"{data}: another server is using this file") from None
-        design, before = _design(experiment), store.setting("design")
-        roles = [who.role for who in store.participants()]
-        if before not in (None, design) and "person" in roles:
-            changed = listing(sorted(key for key in design | before if design.get(key) != before.get(key)))
-            raise InputError(
-                f"{data} holds the data of {count(roles.count('person'), 'participant')}, and since then the "
-                f"experiment has changed in {changed}. Undo that, or give --data another file"
-            )
+        load = cache(load_source)
+        design, before = _design(experiment, load), store.setting("design")
+        participants = store.participants()
+        if before not in (None, design) and (people := sum(who.role == "person" for who in participants)):
+            raise InputError(f"{data} {_conflict(design, before, people)}")
         # The stimuli are stored, since another version of a library may draw other ones from the same seed.
         with at(experiment.file):
-            decks = store.decks() if design == before else build_decks(experiment, device)
-            teammates = stack.enter_context(closing(Teammates(experiment, decks, device, 2 if casual else KEPT_PLANS)))
+            decks = store.decks() if design == before else build_decks(experiment, device, load)
+            teammates = stack.enter_context(closing(Teammates(experiment, decks, device, 0 if casual else PLAN_BYTES)))
+        load.cache_clear()
         if design != before:
-            if roles:
+            if participants:
                 warnings.warn("the design has changed, so its previews and simulated people are cleared", stacklevel=3)
+            participants.clear()
             store.forget_participants()
             store.set(design=design, decks={name: [r.to_entry() for r in deck] for name, deck in decks.items()})
         if not store.setting("secret"):
             store.set(secret=secrets.token_hex(), researcher=secrets.token_urlsafe(), code=secrets.token_hex(4).upper())
         store.reword(experiment.model_dump(mode="json", exclude_unset=True))
-        yield Lab(experiment, decks, store, teammates, casual)
+        yield Lab(experiment, decks, store, participants, teammates, casual)
 
 
-def _design(experiment: Experiment) -> dict[str, Any]:
+def _conflict(design: dict[str, Any], before: dict[str, Any], people: int) -> str:
+    from tom.reports.pages import count, listing  # with matplotlib, which a server has no other need of
+
+    changed = listing(sorted(key for key in design | before if design.get(key) != before.get(key)))
+    return (
+        f"holds the data of {count(people, 'participant')}, and since then the experiment has changed in {changed}. "
+        "Undo that, or give --data another file"
+    )
+
+
+def _design(experiment: Experiment, load: Load) -> dict[str, Any]:
     """All that fixes what people meet. Files count by their contents, so that the folder may move."""
     design = experiment.model_dump(mode="json", exclude={*FREE_TO_EDIT, "conditions"}, exclude_defaults=True)
     for key in ("agent", "partners", "stimuli", "practice", "beliefs", "explicable"):
         given = {name: getattr(arm, key) for name, arm in experiment.arms.items()}
-        design[key] = {name: _contents(key, value, experiment.task) for name, value in given.items() if value}
+        design[key] = {name: _contents(key, value, experiment.task, load) for name, value in given.items() if value}
     return design | {"conditions": sorted(experiment.arms)}
 
 
-def _contents(key: str, value: Any, task: str) -> Any:
+def _contents(key: str, value: Any, task: str, load: Load) -> Any:
     if key in ("stimuli", "practice"):
-        source = load_source(value)
+        source = load(value)
         places = source.worlds if isinstance(source, tom.Study) else source.games if isinstance(source, tom.Log) else {}
         return hashlib.sha256(as_lines([*places.values(), *source]).encode()).hexdigest()
     if value is True or value in AGENT_NAMES:

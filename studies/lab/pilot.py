@@ -24,15 +24,15 @@ PERSISTENCE = Retry(12, backoff_factor=0.1, backoff_max=4, status_forcelist=(429
 
 class Client:
     def __init__(self, url: str, token: str = "") -> None:
-        self.url, self.token, self._session = url, token, requests.Session()
+        self.url, self.token = url, token
+        self._session = requests.Session()
         self._session.trust_env = urlsplit(url).hostname not in ("127.0.0.1", "localhost", "::1")  # no proxy for those
         self._session.mount(urljoin(url, "/"), HTTPAdapter(max_retries=PERSISTENCE))
 
     def call(self, path: str, **body: Any) -> Any:
         address, headers = urljoin(self.url, f"api/{path}"), {"Authorization": f"Bearer {self.token}"}
-        response = self._session.request(
-            "POST" if body else "GET", address, json=body or None, headers=headers, timeout=120
-        )
+        method = "POST" if body else "GET"
+        response = self._session.request(method, address, json=body or None, headers=headers, timeout=120)
         if not response.ok:
             raise InputError(f"{address} answered {response.status_code}: {response.text[:200]}")
         return response.json()
@@ -55,7 +55,8 @@ def pilot(
 
     def take_part(number: int) -> list[tuple[str, float]]:
         key = f"simulated participant {number:06} of seed {seed}"
-        person, client, times = SimulatedPerson(experiment, key, partner), Client(url, token), []
+        person, client = SimulatedPerson(experiment, key, partner), Client(url, token)
+        times = []
         stopping.wait(random.Random(key).uniform(0, pace))
         client.token = client.call("consent", key=key, role="simulated")["token"]
         view, sent = client.call("screen"), time.perf_counter()
@@ -69,9 +70,8 @@ def pilot(
 
     with ThreadPoolExecutor(at_once) as pool:
         try:
-            done = progress_bar(
-                pool.map(take_part, range(before, before + participants)), "Participants", participants, None
-            )
+            results = pool.map(take_part, range(before, before + participants))
+            done = progress_bar(results, "Participants", participants, None)
             return pd.DataFrame([row for times in done for row in times], columns=["action", "ms"])
         finally:
             stopping.set()

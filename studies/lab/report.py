@@ -1,5 +1,8 @@
 """An experiment's conditions, in plots and words: the beliefs paper's Figures 3, 4 and 7."""
 
+import itertools
+import math
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,6 +16,7 @@ from tom.reports.drawing import INK, forest, legend, place, short, style
 from tom.reports.looks import GREY, looks
 from tom.reports.pages import Card, Section, count, estimate, image, listing, percent
 
+from .experiment import Experiment
 from .views import STATUSES
 
 if TYPE_CHECKING:
@@ -33,11 +37,14 @@ CAPTIONS = {
 
 
 def figures(export: "Export") -> dict[str, Figure]:
-    drawn = {"conditions": _conditions(export)} if export.conditions else {}
-    drawn |= {"differences": _differences(export.differences().head(MOST_PAIRS))} if export.conditions[1:] else {}
-    return drawn | (
-        {"ratings": _ratings(export)} if export.data.experiment.task == "rate" and export.data.counted else {}
-    )
+    drawn = {}
+    if export.conditions:
+        drawn["conditions"] = _conditions(export)
+    if len(export.conditions) > 1:
+        drawn["differences"] = _differences(export.differences().head(MOST_PAIRS))
+    if export.data.experiment.task == "rate" and export.data.counted:
+        drawn["ratings"] = _ratings(export)
+    return drawn
 
 
 @style()
@@ -47,15 +54,8 @@ def _conditions(export: "Export") -> Figure:
     axes, jitter = place(figure, 2.3, 0.1, 7.4, 0.55 * len(rows) + 0.2), np.random.default_rng(0)
     by_person = export.scores.groupby(["condition", "participant"])["score"].mean()
     for row, own in enumerate(by_person[name] for name in rows.index):
-        axes.plot(
-            own,
-            row + jitter.uniform(0.14, 0.42, len(own)),
-            "o",
-            color=GREY,
-            markersize=3.5,
-            alpha=0.6,
-            markeredgewidth=0,
-        )
+        heights = row + jitter.uniform(0.14, 0.42, len(own))
+        axes.plot(own, heights, "o", color=GREY, markersize=3.5, alpha=0.6, markeredgewidth=0)
     forest(axes, rows.rename(index=short), "rate", ())
     axes.set(xlim=(-0.01, 1.01), xlabel=MEASURES[export.data.experiment.task])
     axes.xaxis.set_major_formatter(PercentFormatter(1))
@@ -80,24 +80,19 @@ def _ratings(export: "Export") -> Figure:
     assert study is not None
     ratings["order"] = ratings["trial"].map({name: n for n, name in enumerate(study.trials)})
     several = ratings["condition"].nunique() > 1
-    panels = list(ratings.sort_values("order").groupby([ratings["trial"].map(study.owners), "condition"], sort=False))[
-        :MOST_AGENTS
-    ]
-    figure, entries = Figure(figsize=(10, 0.45 + 1.9 * -(-len(panels) // 4))), {}
+    by_agent = ratings.sort_values("order").groupby([ratings["trial"].map(study.owners), "condition"], sort=False)
+    panels = list(itertools.islice(by_agent, MOST_AGENTS))
+    figure, entries = Figure(figsize=(10, 0.45 + 1.9 * math.ceil(len(panels) / 4))), {}
     goal_looks, top = looks(sorted(set(ratings["item"]))), len(export.data.experiment.levels)
     for number, ((name, condition), rows) in enumerate(panels):
         axes = place(figure, 0.55 + 2.4 * (number % 4), 0.65 + 1.9 * (number // 4), 2.0, 1.25)
         for goal, own in rows.groupby("item"):
             means, look = own.groupby(["order", "step"])["rating"].agg(["mean", "sem"]), goal_looks[goal]
             x = np.arange(len(means)) + 1
-            entries[goal] = axes.errorbar(
-                x, means["mean"], means["sem"], color=look.colour, marker=look.marker, markersize=4
-            )[0]
-        axes.set(
-            title=short(f"{name}, {condition}" if several else name),
-            ylim=(0.8, top + 0.2),
-            yticks=[1, (top + 1) / 2, top],
-        )
+            bars = axes.errorbar(x, means["mean"], means["sem"], color=look.colour, marker=look.marker, markersize=4)
+            entries[goal] = bars[0]
+        title = short(f"{name}, {condition}" if several else name)
+        axes.set(title=title, ylim=(0.8, top + 0.2), yticks=[1, (top + 1) / 2, top])
         axes.locator_params(axis="x", integer=True)
     legend(figure, entries, loc="upper center", ncols=len(entries))
     return figure
@@ -110,9 +105,8 @@ def section(export: "Export") -> Section:
     finished = people.query("status == 'finished'")["minutes"]
     lead = f"{who} began, and {len(finished)} finished"
     lead += f", in a median of {finished.median():.0f} minutes." if len(finished) and not data.simulated else "."
-    tables = {
-        "Participants": flow.rename(columns={"excluded": "failed the check"}).rename_axis("condition").reset_index()
-    }
+    flow = flow.rename(columns={"excluded": "failed the check"}).rename_axis("condition")
+    tables = {"Participants": flow.reset_index()}
     limits = ["These participants are simulated. Real people may do otherwise."] * data.simulated
     if unfinished := len(people) - len(finished):
         fate = "Their rounds are left out" if len(data.people) < len(people) else "The rounds that they completed count"
@@ -122,36 +116,39 @@ def section(export: "Export") -> Section:
         return Section("", lead, ["There are no scored rounds to compare."], limits, cards=cards, tables=tables)
 
     rates, pairs = export.comparison(), export.differences()
+    tables = {"Conditions": rates} | ({"Differences": pairs} if len(pairs) else {}) | tables
+    shows, limits = list(_findings(data.experiment, rates, pairs)), [*limits, *_limits(rates, pairs)]
+    return Section("", lead, shows, limits, cards=cards, tables=tables, settings=_settings(export.draws))
+
+
+def _findings(experiment: Experiment, rates: pd.DataFrame, pairs: pd.DataFrame) -> Iterator[str]:
     each = "; ".join(f"{row['condition']} {estimate(row, 'rate', '.1%')}" for _, row in rates.iterrows())
-    shows = [
-        f"{MEASURES[data.experiment.task]}: "
-        f"{each if data.experiment.conditions else estimate(rates.iloc[0], 'rate', '.1%')}."
-    ]
+    yield f"{MEASURES[experiment.task]}: {each if experiment.conditions else estimate(rates.iloc[0], 'rate', '.1%')}."
     clear = pairs if len(pairs) == 1 else pairs[pairs["difference_low"] > 0].head(MOST_PAIRS)
     for _, row in clear.iterrows():
         gap = estimate(row.filter(like="difference") * 100, "difference", ".1f")
-        shows.append(
+        yield (
             f"{row['condition']} leads {row['versus']} by {gap} points. The chance that it is the higher is "
             f"{percent(min(row['p_higher'], 0.999))}."
         )
+
+
+def _limits(rates: pd.DataFrame, pairs: pd.DataFrame) -> Iterator[str]:
     if unclear := int((pairs["difference_low"] <= 0).sum()):
-        limits.append(
-            f"For {unclear} of {count(len(pairs), 'pair')} of conditions, the interval of the difference holds 0."
-        )
-    limits.append("The intervals are for new people on new stimuli like these.")
-    limits += ["Each pair is judged alone, with no correction for their number."] * (len(pairs) > 1)
-    limits += [f"With under {FEW_PEOPLE} people in a condition, the priors matter."] * int(
-        rates["people"].min() < FEW_PEOPLE
-    )
-    r_hat, size = diagnostics(export.draws["rate"])
-    spreads = {
-        name[:-3].replace("_", " "): np.median(draws) for name, draws in export.draws.items() if name.endswith("_sd")
-    }
-    settings = {
+        yield f"For {unclear} of {count(len(pairs), 'pair')} of conditions, the interval of the difference holds 0."
+    yield "The intervals are for new people on new stimuli like these."
+    if len(pairs) > 1:
+        yield "Each pair is judged alone, with no correction for their number."
+    if rates["people"].min() < FEW_PEOPLE:
+        yield f"With under {FEW_PEOPLE} people in a condition, the priors matter."
+
+
+def _settings(draws: dict[str, np.ndarray]) -> dict[str, str]:
+    r_hat, size = diagnostics(draws["rate"])
+    spreads = {name[:-3].replace("_", " "): np.median(draws[name]) for name in draws if name.endswith("_sd")}
+    return {
         "Model": "Logistic, with a mean for each condition and normal effects for each " + listing(spreads),
         "Their sds": ", ".join(f"{name} {sd:.2f}" for name, sd in spreads.items()) + " (medians, in log odds)",
         "Priors": f"Means: normal with sd {MEAN_SD:g}. Sds: half-normal with scale {SPREAD_SD:g}",
         "Chains": f"The rates have R-hat up to {r_hat.max():.3f}, and effective sizes from {size.min():.0f}",
     }
-    tables = {"Conditions": rates} | ({"Differences": pairs} if len(pairs) else {}) | tables
-    return Section("", lead, shows, limits, cards=cards, tables=tables, settings=settings)

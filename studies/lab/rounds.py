@@ -32,6 +32,10 @@ class Round:
         return {"kind": type(self).__name__.lower()} | {key: _plain(getattr(self, key)) for key in self.__match_args__}
 
 
+Decks = dict[str, list[Round]]
+"""Each condition's rounds."""
+
+
 def _player(name: str, world: World, path: Cells) -> dict[str, Any]:
     # Goals are sorted, since a study may well list the true one first.
     shown = {"map": world.map, "moves": world.moves, "goals": sorted(world.goals.items())}
@@ -95,11 +99,9 @@ class Match(Round):
         cells, outcome = self._boards.referee(steps[-1], moves, len(steps))
         if outcome is None:
             return cells, None
-        won = (
-            outcome != "collision" and cells[1] == self.game.human.goals[self.told]
-            if self.told
-            else outcome == "success"
-        )
+        won = outcome == "success"
+        if self.told:
+            won = outcome != "collision" and cells[1] == self.game.human.goals[self.told]
         return cells, {"outcome": outcome, "scores": [int(won)]}
 
 

@@ -23,9 +23,12 @@ class SimulatedPerson:
     """Without a `partner` to play as, each is a draw from the collaborator's default population."""
 
     def __init__(self, experiment: Experiment, seed: str, partner: tom.Player | None = None) -> None:
-        self._experiment, self._luck, people = experiment, random.Random(seed), make_population(None)
+        self._experiment = experiment
+        self._luck = random.Random(seed)
+        people = make_population(None)
         self._kind = self._luck.choices(people.partners, people.weights.tolist())[0]
-        self._partner, self._sharpness = partner or self._kind, self._luck.lognormvariate(0, 0.4)
+        self._partner = partner or self._kind
+        self._sharpness = self._luck.lognormvariate(0, 0.4)
         self._agent = getattr(self._partner, "agent", self._kind.agent)
         self._trips: list[str] = []
 

@@ -11,9 +11,12 @@ from tom.studies import traces
 
 WALK_SIZE, ROBOT_SIZE, SHORTEST_WALK = 6, 10, 4
 
+Walker = tuple[tom.World, tom.Trial]
+
 
 def walks(n: int, seed: int) -> tom.Study:
-    worlds, trials, generator = [], list[tom.Trial](), np.random.default_rng(seed)
+    generator = np.random.default_rng(seed)
+    worlds, trials = [], list[tom.Trial]()
     while len(trials) < n:
         name = f"w{len(trials) + 1:03}"
         world, start = tom.random_world(WALK_SIZE, TYPES, seed=int(generator.integers(2**32)), id=name)
@@ -25,7 +28,8 @@ def walks(n: int, seed: int) -> tom.Study:
 
 def robots(n: int, length: int, goals: Sequence[str], seed: int, device: str) -> tom.Study:
     """Each has rewards of its own, and chooses a station in `length` worlds."""
-    worlds, trials, generator = [], [], np.random.default_rng(seed)
+    generator = np.random.default_rng(seed)
+    worlds, trials = [], []
     for robot in (f"robot{number + 1}" for number in range(n)):
         rewards = dict(zip(goals, generator.uniform(0, 20, len(goals)), strict=True))
         for name in (f"{robot}_{number + 1}" for number in range(length)):
@@ -51,7 +55,8 @@ def single_design(n: int, goals: Sequence[str], seed: int) -> tom.Study:
 
 def joint_design(n: int, board: str, seed: int) -> tom.Study:
     """Each player's goal is drawn on its own, so that neither gives the other away."""
-    walkers, generator = list[tuple[tom.World, tom.Trial]](), np.random.default_rng(seed)
+    generator = np.random.default_rng(seed)
+    walkers: list[Walker] = []
     while len(walkers) < 2 * n:
         for game in tom.random_games(200, board, seed=int(generator.integers(2**32))):
             starts = [side.start for side in game.sides]
@@ -63,7 +68,8 @@ def joint_design(n: int, board: str, seed: int) -> tom.Study:
 
 def joint_traces(log: tom.Log, seed: int) -> tom.Study:
     """The first 4 to 8 moves of each play, stopping short of any arrival. The goals are where the players ended."""
-    walkers, generator = list[tuple[tom.World, tom.Trial]](), np.random.default_rng(seed)
+    generator = np.random.default_rng(seed)
+    walkers: list[Walker] = []
     for play in log:
         game, paths = log.games[play.game], (play.ai, play.human)
         names = [{cell: name for name, cell in side.goals.items()} for side in game.sides]
@@ -82,14 +88,12 @@ def joint_traces(log: tom.Log, seed: int) -> tom.Study:
 
 def _pair(
     scene: str, game: tom.Game, paths: Sequence[Sequence], goals: Sequence[str | None], **labels: int
-) -> Iterator[tuple[tom.World, tom.Trial]]:
+) -> Iterator[Walker]:
     for player, world, path, goal in zip(PLAYERS, game.worlds, paths, goals, strict=True):
         name, more = f"{scene}_{player}", {"scene": scene, "board": "shared" if game.shared else "twin"}
-        yield (
-            world.model_copy(update={"id": name}),
-            tom.Trial(id=name, world=name, path=path, goal=goal, labels=more | labels),
-        )
+        trial = tom.Trial(id=name, world=name, path=path, goal=goal, labels=more | labels)
+        yield world.model_copy(update={"id": name}), trial
 
 
-def _study(walkers: Sequence[tuple[tom.World, tom.Trial]]) -> tom.Study:
+def _study(walkers: Sequence[Walker]) -> tom.Study:
     return tom.Study(*zip(*walkers, strict=True))

@@ -16,8 +16,8 @@ from tom.data.logs import RULES
 from tom.errors import InputError
 from tom.minds.teams.boards import Cells
 
-from .decks import Decks, Script
-from .rounds import read_round
+from .rounds import Decks, read_round
+from .scripts import Script
 
 FORMAT, APPLICATION = 1, int.from_bytes(b"tomL")
 SCHEMA = f"""
@@ -109,9 +109,8 @@ class Store:
         return store
 
     def _check(self) -> None:
-        application, version = (
-            self._database.execute(f"PRAGMA {n}").fetchone()[0] for n in ("application_id", "user_version")
-        )
+        (application,) = self._database.execute("PRAGMA application_id").fetchone()
+        (version,) = self._database.execute("PRAGMA user_version").fetchone()
         if application != APPLICATION:
             raise sqlite3.DatabaseError("it is something else")
         if version > FORMAT or self.setting("rules") != RULES:

@@ -8,6 +8,7 @@ import asyncio
 from collections.abc import Hashable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any
 
 from cachetools import LRUCache, TTLCache
@@ -16,15 +17,15 @@ import tom
 from tom.errors import InputError, at
 from tom.inference.likelihood_free.methods import derive_seed
 from tom.minds.teams.boards import Cells
-from tom.minds.teams.planner import ShortestPath
+from tom.minds.teams.collaborator import make_ai
 from tom.minds.teams.population import make_population
 
-from .decks import Decks
-from .experiment import AGENT_NAMES, Experiment
-from .rounds import Match
+from .experiment import WALKERS, Condition, Experiment
+from .rounds import Decks, Match
 from .store import Participant
 
-KEPT_PLANS = 48  # of about 45 MB each
+PLAN_BYTES = 900_000_000  # for the plans that are kept; one for an 8x8 board takes about 20 MB
+LEAST_BYTES = 4_000_000  # allowed for an AI with no plans, or small ones
 SEATS, SEAT_SECONDS = 4000, 600
 
 
@@ -52,34 +53,24 @@ class Seat:
 
 
 class Teammates:
-    def __init__(self, experiment: Experiment, decks: Decks, device: str, kept_plans: int) -> None:
-        self._arms, self._decks, self._device = experiment.arms, decks, device
-        self._options = {
-            name: self._load(name) for name, deck in decks.items() if any(isinstance(r, Match) for r in deck)
-        }
-        self._plans: LRUCache[Hashable, Future[tom.Collaborator]] = LRUCache(kept_plans)
+    def __init__(self, experiment: Experiment, decks: Decks, device: str, plan_bytes: int) -> None:
+        self._arms, self._decks = experiment.arms, decks
+        self._options: dict[str, dict[str, Any]] = {}
+        sizes = [LEAST_BYTES]
+        for name, deck in decks.items():
+            # The longest game of each kind is tried, to size its plan, and to refuse a policy for another board now.
+            by_length = sorted((round_.game for round_ in deck if isinstance(round_, Match)), key=attrgetter("steps"))
+            games = {_kind(game): game for game in by_length}
+            with at(f"condition {name!r}" * (len(decks) > 1)):
+                if games:
+                    arm = self._arms[name]
+                    options = self._options[name] = _options(arm, device)
+                    sizes += [_plan(game, options, arm.beliefs).nbytes for game in games.values()]
+        kept = max(2, plan_bytes // max(sizes))
+        self._plans: LRUCache[Hashable, Future[tom.Collaborator]] = LRUCache(kept)
         self._seats: TTLCache[tuple[str, int], Seat] = TTLCache(SEATS, SEAT_SECONDS)
         # Planning takes a hundred times as long as a move, so it has a queue of its own.
         self._planner, self._mover = ThreadPoolExecutor(1, "plans"), ThreadPoolExecutor(1, "moves")
-
-    def _load(self, condition: str) -> dict[str, Any]:
-        """Also tries each kind of game, so that a policy for another board is refused before anyone meets it."""
-        arm, agent = self._arms[condition], self._arms[condition].agent or "collaborator"
-        with at(f"condition {condition!r}" * (len(self._arms) > 1)):
-            if agent in AGENT_NAMES[2:]:
-                raise InputError(f"agent: a teammate is collaborator, shortest-path or a policy's file, not {agent}")
-            policy = (
-                None if agent == "collaborator" else ShortestPath() if agent in AGENT_NAMES else tom.load_policy(agent)
-            )
-            options: dict[str, Any] = {
-                "policy": policy,
-                "partners": make_population(arm.partners),
-                "device": self._device,
-            }
-            games = (round_.game for round_ in self._decks[condition] if isinstance(round_, Match))
-            for game in {(g.shared, *((len(w.map), w.size) for w in g.worlds)): g for g in games}.values():
-                tom.Collaborator(game, **options).act(game.ai.start, game.human.start)
-        return options
 
     def close(self) -> None:
         for pool in (self._planner, self._mover):
@@ -88,11 +79,8 @@ class Teammates:
     def reserve(self, who: Participant, place: int) -> Seat:
         """Start planning this round of the deck, unless that has been done for anyone."""
         if (seat := self._seats.get((who.token, place))) is None:
-            arm, round_, options = (
-                self._arms[who.condition],
-                self._decks[who.condition][place],
-                self._options[who.condition],
-            )
+            arm, options = self._arms[who.condition], self._options[who.condition]
+            round_ = self._decks[who.condition][place]
             assert isinstance(round_, Match)
             key = arm.agent, arm.partners, arm.beliefs, round_.game.model_dump_json()
             if key not in self._plans:
@@ -113,6 +101,17 @@ class Teammates:
 
     def release(self, who: Participant, place: int) -> None:
         self._seats.pop((who.token, place), None)
+
+
+def _kind(game: tom.Game) -> tuple:
+    return game.shared, *((len(world.map), world.size) for world in game.worlds)
+
+
+def _options(arm: Condition, device: str) -> dict[str, Any]:
+    if arm.agent in WALKERS:
+        raise InputError(f"agent: a teammate is collaborator, shortest-path or a policy's file, not {arm.agent}")
+    policy = make_ai(arm.agent) if arm.agent and arm.agent != "collaborator" else None
+    return {"policy": policy, "partners": make_population(arm.partners), "device": device}
 
 
 def _plan(game: tom.Game, options: dict[str, Any], explains: bool) -> tom.Collaborator:

@@ -1,6 +1,7 @@
 """Everything that is ever sent to a browser."""
 
 from collections import Counter
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -9,6 +10,7 @@ from markdown_it import MarkdownIt
 from tom.reports.looks import looks
 
 from . import recruiters
+from .experiment import Question
 from .lab import Lab
 from .rounds import Judgement, Match, Round
 from .store import Participant
@@ -46,13 +48,10 @@ async def screen(lab: Lab, who: Participant) -> dict[str, Any]:
         elif who.screen == "instructions":
             view |= {"pages": pages}
         elif who.screen == "check":
-            view |= {"pages": pages, "questions": [question.asked() for question in experiment.check]}
-            view |= {"mistakes": state.mistakes, "attempts": experiment.attempts, "form": lab.form(experiment.check)}
+            view |= _form(lab, experiment.check)
+            view |= {"pages": pages, "mistakes": state.mistakes, "attempts": experiment.attempts}
         elif who.screen == "survey":
-            view |= {
-                "questions": [question.asked() for question in experiment.survey],
-                "form": lab.form(experiment.survey),
-            }
+            view |= _form(lab, experiment.survey)
         elif who.screen == "excluded":
             return view | {"text": _html(experiment.failed)}
         elif lab.casual:
@@ -66,13 +65,13 @@ async def screen(lab: Lab, who: Participant) -> dict[str, Any]:
         return view
 
 
+def _form(lab: Lab, questions: Sequence[Question]) -> dict[str, Any]:
+    return {"questions": [question.asked() for question in questions], "form": lab.form(questions)}
+
+
 async def _round(lab: Lab, who: Participant, round_: Round) -> dict[str, Any]:
-    experiment, state, arm, deck = (
-        lab.experiment,
-        who.state,
-        lab.experiment.arms[who.condition],
-        lab.decks[who.condition],
-    )
+    experiment, state = lab.experiment, who.state
+    arm, deck = experiment.arms[who.condition], lab.decks[who.condition]
     alike = [place for place in who.script if isinstance(place, int) and deck[place].practice == round_.practice]
     blocks = list(dict.fromkeys(deck[place].block for place in alike))
     parts = [place for place in alike if deck[place].block == round_.block]

@@ -17,7 +17,7 @@ from tom.simulators.teams import AI, HUMAN
 from ..arena import Device, pick_device
 from ..learned.policies import load_policy
 from .boards import Boards, Player
-from .planner import Plans, best_move
+from .planner import Plans, ShortestPath, best_move
 from .population import Population, PopulationLike, make_population
 from .tracker import Tracker
 
@@ -46,6 +46,13 @@ class Explanation:
         )
 
 
+def make_ai(given: Player | str | Path) -> Player:
+    """An AI that needs no plans: "shortest-path", a policy's file, or any player."""
+    if isinstance(given, Player):
+        return given.seated(AI)
+    return ShortestPath() if given == "shortest-path" else load_policy(given)
+
+
 class Collaborator:
     """Plays one game with a person whom it gets to know as they move.
 
@@ -67,7 +74,7 @@ class Collaborator:
             raise InputError(f"a collaborator plays one game, such as tom.load_games(path)[0], not {game!r:.40}")
         self.game = game
         self.partners = self._strangers = make_population(partners)
-        self.policy = load_policy(policy) if isinstance(policy, str | Path) else policy and policy.seated(AI)
+        self.policy = None if policy is None else make_ai(policy)
         self._seed = seed
         self._boards = Boards([game], pick_device(device))
         self._tracker = Tracker(self._boards, self.partners, self._boards.rules.limit.new_zeros(1))
@@ -76,6 +83,12 @@ class Collaborator:
     @cached_property
     def _plans(self) -> Plans:
         return Plans(self._boards, self.partners)
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that its plans take up so far."""
+        tables = self._plans.tables if "_plans" in vars(self) else None
+        return tables.values.nbytes if tables else 0
 
     def reset(self) -> None:
         """Begin the same game again with a stranger. The plans are kept."""
