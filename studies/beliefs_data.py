@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 
 import pandas as pd
 
@@ -10,6 +9,8 @@ import tom
 from tom.reports import clone_report, fit_report
 from tom.reports.pages import Section, page_writer
 from tom.results.tables import Writer, csv_writers
+
+from .named import Setup
 
 WALKS, GUESSES = "yu2024_navigation", "yu2024_goal_guesses"
 
@@ -19,7 +20,8 @@ TABLE_4 = {"optimal-unfitted": (0.4977, 0.9284), "planes-unfitted": (0.5764, 0.7
 SPLITS, SCORES = ["train", "validation", "test"], ["agreement", "cross_entropy"]
 
 
-def files(seed: int, device: str, data: Path | None) -> dict[str, Writer]:
+def run(setup: Setup) -> dict[str, Writer]:
+    data, seed, device = setup.data, setup.seed, setup.device
     folder = data.resolve().parent if data and data.name in (WALKS, GUESSES) else data
     if folder is None or not all((folder / name).is_dir() for name in (WALKS, GUESSES)):
         raise tom.InputError(f"give --data DIR, a folder with {WALKS} and {GUESSES}; `tom data yu2024 DIR` makes it")

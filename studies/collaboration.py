@@ -3,7 +3,7 @@
 import itertools
 import os
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, as_completed
 from dataclasses import dataclass
 from functools import lru_cache
@@ -15,13 +15,14 @@ import pandas as pd
 import tom
 from tom.inference.files import replacing
 from tom.inference.progress import progress_bar
-from tom.inference.workers import Workers, executor_for
+from tom.inference.workers import executor_for
 from tom.minds.arena import pick_device
 from tom.minds.learned.recipes import HUMAN_HABITS
 from tom.minds.teams.planner import informed_planner
 from tom.results.tables import Writer
 
 from .collaboration_report import AGENTS, report_files
+from .named import Setup
 
 BOARDS, POPULATION, CHUNK = ("shared", "twin"), 8, 50
 PEOPLE = {"behavior": tom.Partner(0, HUMAN_HABITS), "behavior and belief": tom.Partner(1, HUMAN_HABITS)}
@@ -52,8 +53,16 @@ class Jobs:
     def policy(self, board: str, run: int, method: str, population: int | None) -> Path:
         if not (path := self.folder / f"{board}-{method}{population or ''}-{run}.safetensors").exists():
             checkpoints = path.with_suffix(".checkpoints")
-            options = {"population": population, "checkpoints": checkpoints, "device": self.device, "progress": False}
-            tom.train(method, board=board, steps=self.size.steps, seed=self.seed + run, **options).save(path)  # type: ignore[arg-type]
+            tom.train(
+                method,
+                board=board,
+                steps=self.size.steps,
+                population=population,
+                checkpoints=checkpoints,
+                seed=self.seed + run,
+                device=self.device,
+                progress=False,
+            ).save(path)
             shutil.rmtree(checkpoints)
         return path
 
@@ -77,18 +86,14 @@ class Jobs:
             agents = {method: tom.load_policy(self.policy(board, run, method, population))}
             return self._play(_games(self.size.games, board, self.seed), agents, self._partners(board, run), 1)
 
-        return self._kept(f"{board}-{method}{population or ''}-{run}", work).assign(
-            board=board, run=run, population=population or POPULATION
-        )
+        table = self._kept(f"{board}-{method}{population or ''}-{run}", work)
+        return table.assign(board=board, run=run, population=population or POPULATION)
 
     def planned(self, board: str, first: int) -> pd.DataFrame:
         def work() -> pd.DataFrame:
             games = _games(self.size.games, board, self.seed)[first : first + CHUNK]
-            parts = [
-                self._play(
-                    games, {"planner": "collaborator"}, self._partners(board, first // CHUNK % self.size.seeds), 10
-                )
-            ]
+            partners = self._partners(board, first // CHUNK % self.size.seeds)
+            parts = [self._play(games, {"planner": "collaborator"}, partners, 10)]
             for name, person in PEOPLE.items():
                 parts.append(self._play(games, {"best-response": informed_planner(person)}, {name: person}, 10))
             return pd.concat(parts)
@@ -101,27 +106,26 @@ def _games(n: int, board: str, seed: int) -> list[tom.Game]:
     return tom.random_games(n, board, seed=seed)
 
 
-def files(
-    seed: int, device: str, folder: Path, quick: bool = False, workers: Workers = None, size: Size | None = None
-) -> dict[str, Writer]:
-    size = size or (QUICK if quick else FULL)
-    jobs = Jobs(
-        size, seed, device, folder / f"tom {version('tom-engine')}, seed {seed}, {size.steps} steps, {size.games} games"
-    )
-    trainings = [
-        (board, run, method, population)
-        for board, run, method in itertools.product(BOARDS, range(size.seeds), AGENTS[:5])
-        for population in (
-            (size.populations if board == "shared" else [POPULATION]) if method in ("fcp", "mep") else [None]
-        )
-    ]
-    trainings.sort(key=lambda job: -(job[3] or 0))  # the longest first, so that no worker is left alone with one
-    cores = min(os.cpu_count() or 1, 8) if pick_device(device).type == "cpu" else None
-    with executor_for(workers or cores) as executor:
+def run(setup: Setup) -> dict[str, Writer]:
+    size = QUICK if setup.quick else FULL
+    name = f"tom {version('tom-engine')}, seed {setup.seed}, {size.steps} steps, {size.games} games"
+    jobs = Jobs(size, setup.seed, setup.device, setup.out / "work" / name)
+    # The longest first, so that no worker is left alone with one.
+    trainings = sorted(_trainings(size), key=lambda job: -(job[3] or 0))
+    cores = min(os.cpu_count() or 1, 8) if pick_device(setup.device).type == "cpu" else None
+    with executor_for(setup.workers or cores) as executor:
         _all(executor, "Training", ((jobs.policy, *job) for job in trainings))
         plans = [(jobs.planned, board, first) for board in BOARDS for first in range(0, size.planned_games, CHUNK)]
         results = _all(executor, "Playing", [*((jobs.trained, *job) for job in trainings), *plans])
     return report_files(pd.concat(results), POPULATION, size.steps)
+
+
+def _trainings(size: Size) -> Iterator[tuple[str, int, str, int | None]]:
+    """Each one's board, run, method and population."""
+    for board, number, method in itertools.product(BOARDS, range(size.seeds), AGENTS[:5]):
+        populations = size.populations if board == "shared" else [POPULATION]
+        for population in populations if method in ("fcp", "mep") else [None]:
+            yield board, number, method, population
 
 
 def _all(executor: Executor, title: str, calls: Iterable[tuple]) -> list:

@@ -74,30 +74,20 @@ def _verdict(leads: pd.DataFrame) -> str:
 
 def report_files(results: pd.DataFrame, population: int, steps: int) -> dict[str, Writer]:
     usual = results[results["population"] == population]
-    paper = pd.concat(
-        {board: pd.DataFrame(values, PARTNERS[:3], agents).stack() for board, (agents, values) in PAPER.items()}
-    )
-    table = _estimates(usual, ["board", "partner", "agent"]).join(
-        paper.rename("paper"), on=["board", "partner", "agent"]
-    )
-    with_people = results[
-        (results["board"] == "shared") & results["agent"].isin(["fcp", "mep"]) & results["partner"].isin(PARTNERS[1:3])
-    ]
+    paper = {board: pd.DataFrame(values, PARTNERS[:3], agents).stack() for board, (agents, values) in PAPER.items()}
+    keys = ["board", "partner", "agent"]
+    table = _estimates(usual, keys).join(pd.concat(paper).rename("paper"), on=keys)
+    with_people = results[results["partner"].isin(PARTNERS[1:3])].query("board == 'shared' and agent in ['fcp', 'mep']")
     sweep = _estimates(with_people, ["agent", "population"])
     claims = pd.DataFrame(_leads(usual), columns=["board", "claim", "agent", "rival", "lead", "low", "high"])
     figures = {"tables": _tables_figure(table), "populations": _sweep_figure(sweep)}
 
     def beside(board: str) -> pd.DataFrame:
         rows = table[table["board"] == board]
-        text = rows["success"].map("{:.3f}".format) + rows["paper"].map(
-            lambda value: "" if pd.isna(value) else f" ({value:.3f})"
-        )
-        return (
-            rows.assign(text=text)
-            .pivot(index="partner", columns="agent", values="text")
-            .loc[list(PARTNERS), list(AGENTS)]
-            .reset_index()
-        )
+        theirs = rows["paper"].map(lambda value: "" if pd.isna(value) else f" ({value:.3f})")
+        texts = rows.assign(text=rows["success"].map("{:.3f}".format) + theirs)
+        grid = texts.pivot(index="partner", columns="agent", values="text")
+        return grid.loc[list(PARTNERS), list(AGENTS)].reset_index()
 
     trained, planned = (usual[usual["agent"] == name] for name in ("belief", "planner"))
     section = Section(
@@ -147,9 +137,8 @@ def _tables_figure(table: pd.DataFrame) -> Figure:
     for row, board in enumerate(TITLES):
         for column, partner in enumerate(PARTNERS):
             rows = table[(table["board"] == board) & (table["partner"] == partner)].set_index("agent").reindex(AGENTS)
-            forest(
-                axes := place(figure, 1.05 + 1.79 * column, 0.5 + 2.35 * row, 1.5, 1.55), rows, "success", AGENTS[5:]
-            )
+            axes = place(figure, 1.05 + 1.79 * column, 0.5 + 2.35 * row, 1.5, 1.55)
+            forest(axes, rows, "success", AGENTS[5:])
             axes.plot(rows["paper"], range(len(rows)), "x", color=COLOURS["red"], markersize=4.5)
             axes.set(
                 title=f"{board} board, with\n{partner}",

@@ -1,7 +1,6 @@
 """The beliefs paper's Experiments 2 and 5.2, with simulated observers in place of its participants."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -15,6 +14,7 @@ from tom.reports.looks import GREY, looks
 from tom.reports.pages import Card, Section, estimate, figure_writers, image, page_writer
 from tom.results.tables import Writer, csv_writers
 
+from .named import Setup
 from .traces import explicable, random_design, walked
 
 WORLDS, SIZES = 300, (6, 8)
@@ -24,10 +24,12 @@ FITTED |= {"guessing": 0.091, "sharpness_sd": 0.94}
 """Posterior medians of the near-prior model of `tom fit` on the guesses gathered by Kasumba and others."""
 
 
-def files(seed: int, device: str, data: Path | None = None, worlds: int = WORLDS) -> dict[str, Writer]:
-    fitted, rows, examples = FITTED if data is None else _refitted(data, seed, device), [], {}
+def run(setup: Setup) -> dict[str, Writer]:
+    seed, device = setup.seed, setup.device
+    fitted = _refitted(setup) if setup.data else FITTED
+    rows, examples = [], {}
     for size in SIZES:
-        for policy, traces in _policies(random_design(size, worlds, seed), seed, device):
+        for policy, traces in _policies(random_design(size, WORLDS, seed), seed, device):
             examples[policy] = traces
             for observer, right in _observed(traces, fitted, seed, device):
                 low, high = interval(resampled_totals(right.to_numpy(), seed)) / len(right)
@@ -37,7 +39,7 @@ def files(seed: int, device: str, data: Path | None = None, worlds: int = WORLDS
     caption = "How often each simulated observer names the true goal, with 95% intervals over worlds."
     section = Section(
         "Explicability",
-        f"Does planning for an observer make the goal easier to guess? Each policy walks in {worlds} random worlds of "
+        f"Does planning for an observer make the goal easier to guess? Each policy walks in {WORLDS} random worlds of "
         f"each size, with two goals, and simulated observers see its first 4 to 8 moves.",
         list(_findings(table)),
         [
@@ -60,9 +62,9 @@ def files(seed: int, device: str, data: Path | None = None, worlds: int = WORLDS
     }
 
 
-def _refitted(data: Path, seed: int, device: str) -> dict[str, float]:
-    guesses = data / "yu2024_goal_guesses" if (data / "yu2024_goal_guesses").is_dir() else data
-    table = tom.fit(guesses, models="near-prior", folds=3, seed=seed, device=device).parameters()
+def _refitted(setup: Setup) -> dict[str, float]:
+    guesses = setup.folder("yu2024_goal_guesses")
+    table = tom.fit(guesses, models="near-prior", folds=3, seed=setup.seed, device=setup.device).parameters()
     return dict(zip(table["parameter"], table["median"], strict=True))
 
 
@@ -105,7 +107,8 @@ def _findings(table: pd.DataFrame) -> Iterator[str]:
 def _figure(table: pd.DataFrame) -> Figure:
     figure = Figure(figsize=(10, 4.5))
     for number, ((board, observer), rows) in enumerate(table.groupby(["board", "observer"], sort=False)):
-        (row, column), rows = divmod(number, 3), rows.set_index("policy")
+        row, column = divmod(number, 3)
+        rows = rows.set_index("policy")
         axes = place(figure, 2.6 + 2.45 * column, 0.35 + 2.2 * row, 2.1, 1.55)
         forest(axes, rows, "accuracy", rows.index[2:4])
         axes.axvline(0.5, color=GREY, linewidth=0.7, linestyle="--")

@@ -16,16 +16,16 @@ from tom.reports.looks import looks
 from tom.reports.pages import Card, figure_writers, image, listing, page_writer, percent
 from tom.results.tables import Writer, csv_writers
 
+from .named import Setup
+
 STIMULI = Path(__file__).parent / "examples" / "robots.json"
 LOOKS = looks(["red", "blue"])
 READ_OUTS = {"normalised_mean": "Normalised mean", "p_best": "P(preferred)"}
 
 
-def files(seed: int, device: str, data: Path | None = None) -> dict[str, Writer]:
-    if data:
-        raise tom.InputError("the robot study takes no data; to fit ratings of its stimuli, use `tom fit`")
+def run(setup: Setup) -> dict[str, Writer]:
     study = tom.load_study(STIMULI)
-    result = tom.infer_preferences(study, method="bolfi", beta=3.0, lapse=0.0, seed=seed, device=device)
+    result = tom.infer_preferences(study, method="bolfi", beta=3.0, lapse=0.0, seed=setup.seed, device=setup.device)
     assert result.exact is not None
     table = pd.concat(source.table().assign(method=source.method) for source in (result, result.exact))
     table = table[["method", "agent", "stimulus", "trial", "goal", *READ_OUTS, "mean", "sd"]]
@@ -87,9 +87,8 @@ def _overview(table: pd.DataFrame) -> Figure:
                 if method == "exact":
                     axes.plot(*points, **CROSS)
                 else:
-                    (entries[f"{goal}, BOLFI"],) = axes.plot(
-                        *points, color=look.colour, marker=look.marker, markersize=5
-                    )
+                    (line,) = axes.plot(*points, color=look.colour, marker=look.marker, markersize=5)
+                    entries[f"{goal}, BOLFI"] = line
             probability_axis(axes, label if column == 0 else "")
             axes.set(title="" if row else str(task), xlabel="Stimulus" if row else "")
             axes.tick_params(labelbottom=bool(row))

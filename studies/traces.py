@@ -17,7 +17,8 @@ def moves_to_show(walkers: Sequence[tuple[tom.World, Sequence[int]]], generator:
 
 def random_design(size: int, n: int, seed: int, goals: Sequence[str] = ("blue", "red")) -> tom.Study:
     """Trials that are only a start, the first of the `goals`, and the number of moves to be `shown`."""
-    generator, worlds, trials = np.random.default_rng([seed, size]), [], list[tom.Trial]()
+    generator = np.random.default_rng([seed, size])
+    worlds, trials = [], list[tom.Trial]()
     while len(trials) < n:
         world, start = tom.random_world(size, goals, seed=int(generator.integers(2**32)), id=f"w{len(trials)}")
         if moves := moves_to_show([(world, start)], generator):
@@ -45,6 +46,5 @@ def explicable(design: tom.Study, agent: tom.Agent | str, device: str, bonus: st
 
 
 def _cut(study: tom.Study) -> tom.Study:
-    return tom.Study(
-        study.worlds.values(), (t.model_copy(update={"path": t.path[: t.labels["shown"] + 1]}) for t in study)
-    )
+    trials = (trial.model_copy(update={"path": trial.path[: trial.labels["shown"] + 1]}) for trial in study)
+    return tom.Study(study.worlds.values(), trials)

@@ -7,6 +7,7 @@ from test_command_line import run, table, words
 import tom
 from tom.minds import legibility
 from tom.studies import explicability
+from tom.studies.named import Setup
 
 
 def random_study(n, goals, size=6, moves=()):
@@ -93,8 +94,9 @@ def test_the_command_writes_the_fixed_table_and_names_bad_trials(tmp_path):
     assert "trial 'far': no route" in run("legible", file, fails=True).stderr
 
 
-def test_the_study_finds_legible_routes_easier_to_read(tmp_path):
-    files = explicability.files(0, "cpu", worlds=25)
+def test_the_study_finds_legible_routes_easier_to_read(tmp_path, monkeypatch):
+    monkeypatch.setattr(explicability, "WORLDS", 25)
+    files = explicability.run(Setup(tmp_path, device="cpu"))
     for name in ("accuracy.csv", "report.html"):
         files[name](tmp_path / name)
     accuracy = pd.read_csv(tmp_path / "accuracy.csv").groupby(["observer", "policy"])["accuracy"].mean()

@@ -21,6 +21,7 @@ from tom.minds.learned.sight import Sight, Watch
 from tom.minds.teams.boards import Boards
 from tom.simulators.ppo import PPO, Settings, advantages
 from tom.studies import collaboration
+from tom.studies.named import Setup
 
 
 @pytest.fixture(autouse=True)
@@ -188,9 +189,10 @@ def test_the_command_saves_a_policy_and_its_curve_and_nothing_else(tmp_path):
 
 
 def test_the_study_reports_beside_the_paper_and_resumes(tmp_path, monkeypatch):
-    size, options = collaboration.Size(1, 2, 4, 4, (8,)), {"workers": Inline()}
+    setup = Setup(tmp_path, device="cpu", quick=True, workers=Inline())
+    monkeypatch.setattr(collaboration, "QUICK", collaboration.Size(1, 2, 4, 4, (8,)))
     monkeypatch.setattr("tom.minds.learned.recipes.Settings", lambda: Settings(episodes=16))
-    for name, write in collaboration.files(0, "cpu", tmp_path / "work", size=size, **options).items():
+    for name, write in collaboration.run(setup).items():
         write(tmp_path / name)
     written = pd.read_csv(tmp_path / "success.csv").set_index(["board", "partner", "agent"])
     assert written.loc[("shared", "behavior and belief", "belief"), "paper"] == 0.7675
@@ -198,4 +200,4 @@ def test_the_study_reports_beside_the_paper_and_resumes(tmp_path, monkeypatch):
     assert "only the pattern can be compared" in words(tmp_path / "report.html")
     monkeypatch.setattr(tom, "train", None)
     monkeypatch.setattr(tom, "play_games", None)
-    assert "claims.csv" in collaboration.files(0, "cpu", tmp_path / "work", size=size, **options)
+    assert "claims.csv" in collaboration.run(setup)

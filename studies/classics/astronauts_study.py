@@ -1,37 +1,36 @@
 """The astronaut model, against people's mean ratings."""
 
-from pathlib import Path
-
 from tom.errors import InputError, unknown
 from tom.results.tables import Writer
 
+from ..named import Setup
 from . import astronauts, scoring
 
 
-def files(seed: int, device: str, data: Path | None = None) -> dict[str, Writer]:
-    folder = scoring.find(data, "jaraettinger2020_astronauts")
+def run(setup: Setup) -> dict[str, Writer]:
+    folder = setup.folder("jaraettinger2020_astronauts")
     study = scoring.load(folder, ("goal_types", "exit", "collect_min"), ("experiment", "collected"))
     experiments = {trial.id: trial.labels["experiment"] for trial in study}
-    for name in set(experiments.values()) - astronauts.HIGHEST_REWARD.keys():
-        raise InputError(f"{folder}: {unknown('experiment', name, astronauts.HIGHEST_REWARD)}")
+    if others := sorted(set(experiments.values()) - astronauts.HIGHEST_REWARD.keys(), key=str):
+        raise InputError(f"{folder}: {unknown('experiment', others[0], astronauts.HIGHEST_REWARD)}")
     people = scoring.read_table(folder / "ratings.csv", "rating").groupby(scoring.KEYS)["rating"].mean()
-    settings = scoring.Settings(astronauts.predictions(study, device), people)
+    settings = scoring.Settings(astronauts.predictions(study, setup.device), people)
     models = {
         "the model": settings.options[settings.best],
         "with each experiment left out": settings.left_out(experiments),
     }
     return scoring.files(
-        "Astronauts: costs and rewards from a route",
-        f"People's mean ratings of {len(study)} routes, from Experiments 1a to 1c of Jara-Ettinger, Schulz and "
+        title="Astronauts: costs and rewards from a route",
+        lead=f"People's mean ratings of {len(study)} routes, from Experiments 1a to 1c of Jara-Ettinger, Schulz and "
         "Tenenbaum (2020). Ratings and predictions are z-scores within each experiment and question.",
-        models,
-        scoring.stored_model(folder, "nuc_z"),
-        people,
-        [f"One parameter is fitted, the sharpness of the choice of package: {settings.best}."],
-        [
+        models=models,
+        stored=scoring.stored_model(folder, "nuc_z"),
+        people=people,
+        shows=[f"One parameter is fitted, the sharpness of the choice of package: {settings.best}."],
+        limits=[
             "The priors' ranges and the walk's beta of 100 are not fitted here. They follow the authors' code.",
             "The routes were transcribed from pictures by a model, and a corner may be one cell out.",
             "There are only means, so nothing is said of how people differ.",
         ],
-        {"settings": settings.table()},
+        tables={"settings": settings.table()},
     )

@@ -1,5 +1,6 @@
 """What the classic studies share: choosing among settings by people's mean ratings, and the report."""
 
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -16,24 +17,19 @@ from tom.results.tables import Writer, csv_writers
 KEYS = ["trial", "question", "item"]
 
 
-def find(data: Path | None, name: str) -> Path:
-    if data is None:
-        raise tom.InputError(f"give --data, a folder such as {name} with worlds.json, trials.json and ratings.csv")
-    return data / name if (data / name).is_dir() else data
-
-
 def load(folder: Path, world_keys: Sequence[str], labels: Sequence[str]) -> tom.Study:
     study = tom.load_study(folder)
     for entries, keys, field in ((study.worlds.values(), world_keys, "extras"), (study, labels, "labels")):
-        for entry, key in ((entry, key) for entry in entries for key in keys if key not in getattr(entry, field)):
-            raise tom.InputError(f"{study.place(entry)}: this study needs the key {key!r}")
+        for entry, key in itertools.product(entries, keys):
+            if key not in getattr(entry, field):
+                raise tom.InputError(f"{study.place(entry)}: this study needs the key {key!r}")
     return study
 
 
 def read_table(path: Path, value: str, *others: str) -> pd.DataFrame:
     table = read_sheet(path, columns := [*KEYS, *others, value]).cells.rename(columns=str.lower)
-    for name in (name for name in columns if name not in table):
-        raise tom.InputError(f"{path}: the column {name!r} is missing")
+    if missing := [name for name in columns if name not in table]:
+        raise tom.InputError(f"{path}: the column {missing[0]!r} is missing")
     return table[columns].assign(**{value: table[value].map(number)}).dropna()
 
 
@@ -41,11 +37,8 @@ def stored_model(folder: Path, name: str) -> dict[str, pd.Series]:
     """The authors' own predictions, where the folder has them. They are only ever compared with."""
     if not (path := folder / "published_model.csv").exists():
         return {}
-    return {
-        "the authors' stored model": read_table(path, "prediction", "model")
-        .query("model == @name")
-        .set_index(KEYS)["prediction"]
-    }
+    table = read_table(path, "prediction", "model")
+    return {"the authors' stored model": table[table["model"] == name].set_index(KEYS)["prediction"]}
 
 
 def correlations(predicted: pd.Series, people: pd.Series) -> pd.Series:
@@ -85,6 +78,7 @@ class Settings:
 
 
 def files(
+    *,
     title: str,
     lead: str,
     models: Mapping[str, pd.Series],
@@ -96,25 +90,17 @@ def files(
 ) -> dict[str, Writer]:
     """The first of the `models` is the main one."""
     scores = pd.DataFrame({name: correlations(predicted, people) for name, predicted in {**models, **stored}.items()}).T
-    said = [
-        f"{name.capitalize()} correlates with people's means at "
-        + listing(f"{r:.3f} for {q}" for q, r in scores.loc[name].items())
-        + "."
-        for name in (next(iter(models)), *stored)
-    ]
-    figure, tables = (
-        _figure(next(iter(models.values())), people),
-        {"correlations": scores.rename_axis(index="model", columns=None).reset_index(), **tables},
-    )
+    main = next(iter(models))
+
+    def said(name: str) -> str:
+        each = listing(f"{r:.3f} for {question}" for question, r in scores.loc[name].items())
+        return f"{name.capitalize()} correlates with people's means at {each}."
+
+    figure = _figure(models[main], people)
+    tables = {"correlations": scores.rename_axis(index="model", columns=None).reset_index(), **tables}
     card = Card("The model and people", "Each point is one item in one trial.", image(figure))
-    section = Section(
-        "",
-        lead,
-        [*said, *shows],
-        limits,
-        cards=[card],
-        tables={name.replace("_", " ").capitalize(): t for name, t in tables.items()},
-    )
+    titled = {name.replace("_", " ").capitalize(): table for name, table in tables.items()}
+    section = Section("", lead, [*map(said, (main, *stored)), *shows], limits, cards=[card], tables=titled)
     return {
         **csv_writers({"predictions": pd.concat(models, names=["model"]).rename("predicted").reset_index(), **tables}),
         **figure_writers({"fit": figure}),

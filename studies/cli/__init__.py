@@ -10,16 +10,33 @@ from typing import Any
 import click
 
 from .acting import assist, design
+from .collecting import export, pilot
 from .experiments import benchmark
 from .infer import calibrate, goals, prefs
-from .lab import export, new, pilot, play, serve
-from .named import demo, study
-from .people import clone, data, fit
+from .lab import new, play, serve
+from .named import data, demo, study
+from .people import clone, fit
 from .teams import legible, team
 from .training import train
 
+SECTIONS = {
+    "Start here": [demo],
+    "Infer": [goals, prefs, calibrate],
+    "Model people": [clone, fit],
+    "Act": [assist, design, legible],
+    "Team games": [play, team, train],
+    "Experiments in the browser": [new, pilot, serve, export],
+    "Reproduce": [data, study, benchmark],
+}
+
 
 class Commands(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        for title, commands in SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(f"{one.name:{width}}", one.get_short_help_str(80)) for one in commands])
+
     def invoke(self, ctx: click.Context) -> Any:
         """What the user can mend becomes a message, with no traceback."""
         warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
@@ -37,27 +54,7 @@ class Commands(click.Group):
 
 @click.group(
     cls=Commands,
-    commands=[
-        demo,
-        goals,
-        prefs,
-        assist,
-        design,
-        clone,
-        fit,
-        team,
-        train,
-        legible,
-        play,
-        new,
-        serve,
-        pilot,
-        export,
-        data,
-        calibrate,
-        study,
-        benchmark,
-    ],
+    commands=[command for commands in SECTIONS.values() for command in commands],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 100},
 )
 @click.version_option(package_name="tom-engine", prog_name="tom")

@@ -14,18 +14,17 @@ from .options import (
     existing,
     folder_option,
     load_study,
+    number_option,
     preference_options,
     protect,
     run_options,
-    show,
     study_argument,
 )
 
 
 def _infer(study: "tom.Study", options: dict[str, Any]) -> "tom.PreferenceResult":
-    return tom.infer_preferences(
-        study, agent=_agent(options), **{k: options[k] for k in ("reward_range", "seed", "device")}
-    )
+    settings = {name: options[name] for name in ("reward_range", "seed", "device")}
+    return tom.infer_preferences(study, agent=_agent(options), **settings)
 
 
 def _agent(options: dict[str, Any]) -> "tom.Agent":
@@ -47,7 +46,9 @@ individual_option = click.option("--for", "individual", metavar="NAME", help="On
 
 @click.command(epilog="\b\nExample:\n  tom assist kitchen.yaml --changes ideas.yaml --risk 0.05 --out advice")
 @study_argument
-@click.option("--changes", type=existing, metavar="FILE", help="[default: each swap of goals, and opening each wall]")
+@click.option(
+    "--changes", type=existing, metavar="FILE", help="Those to rank.  [default: swapping goals, and opening each wall]"
+)
 @click.option("--risk", default=0.1, help="The largest chance of harm that the careful assistant accepts.")
 @individual_option
 @preference_options
@@ -67,9 +68,7 @@ def assist(
     protect(csv, study, changes)
     given = load_changes(changes, study) if changes else {}
     result = tom.assist(_infer(_only(study, options["individual"]), options), **given, risk=risk, seed=options["seed"])
-    deliver(result.files, out, csv, result.table)
-    if not csv:
-        show(result.summary())
+    deliver(result.files, out, csv, result.table, result.summary)
 
 
 @click.command(
@@ -84,10 +83,10 @@ def assist(
     "--fitted", type=existing, metavar="DIR", help="Their parameters, from tom fit.  [default: the priors' medians]"
 )
 @click.option("--candidates", type=existing, metavar="STUDY", help="Choose among these.  [default: random worlds]")
-@click.option("-n", type=int, help="How many stimuli.  [default: 1; with --between: 6]")
+@number_option("-n", "--stimuli", "n", help="How many stimuli.  [default: 1; with --between: 6]")
 @click.option("--goals", metavar="A,B,...", help="Of random worlds, if there is no STUDY.  [default: red,blue]")
-@click.option("--size", type=int, help="Of random worlds.  [default: 10; with --between: 8]")
-@click.option("--tries", type=int, help="Random worlds for each stimulus.  [default: 12; with --between: 300 in all]")
+@number_option("--size", help="Of random worlds.  [default: 10; with --between: 8]")
+@number_option("--tries", help="Random worlds for each stimulus.  [default: 12; with --between: 300 in all]")
 @preference_options
 @csv_option
 @folder_option("Write stimuli.json, the table and report.html here.")
@@ -116,21 +115,11 @@ def design(
         named = click.get_current_context().get_parameter_source("agent") != click.core.ParameterSource.DEFAULT
         one, other = ((name, _medians(options["fitted"], name)) for name in between)
         agent = _agent(options | ({} if named else {"agent": "human"}))
-        result = tom.separate(
-            one,
-            other,
-            candidates,
-            about=options["about"] or "goals",
-            goals=goals,
-            agent=agent,
-            device=options["device"],
-            **given,
-        )
+        about, device = options["about"] or "goals", options["device"]
+        result = tom.separate(one, other, candidates, about=about, goals=goals, agent=agent, device=device, **given)
     else:
         result = tom.design(_belief(study, candidates, goals, options), candidates, agent=_agent(options), **given)
-    deliver(result.files, out, csv, result.table)
-    if not csv:
-        show(result.table())
+    deliver(result.files, out, csv, result.table, result.table)
 
 
 def _belief(

@@ -16,6 +16,8 @@ from .options import (
     discount_option,
     folder_option,
     lapse_option,
+    load_study,
+    number_option,
     output_options,
     pairs,
     pick_workers,
@@ -65,15 +67,13 @@ def goals(
 ) -> None:
     """Infer where an agent is heading, after every step.
 
-    The table has the columns trial, step, goal and probability. With neither --csv nor --out, a summary is shown.
+    The table has the columns trial, step, goal and probability.
     """
     protect(csv, study)
     from tom.minds.agents import make_agent
 
     result = tom.infer_goals(study, agent=make_agent(agent, discount=discount), **options)
-    deliver(lambda: result.files(seed), out, csv, result.table)
-    if not (csv or out):
-        show(result.summary())
+    deliver(lambda: result.files(seed), out, csv, result.table, result.summary)
     if any(trial.moves for trial in study):
         click.echo(f"Next-move prediction: {result.nats_per_move:.3f} nats a move", err=True)
 
@@ -90,8 +90,8 @@ def goals(
 )
 @preference_options
 @click.option("--prior", type=click.Path(exists=True, dir_okay=False), help="Go on from an earlier posterior.nc.")
-@click.option("--points", type=int, help="Reward settings simulated for each trial.  [default: 50 a goal; abc: 2048]")
-@click.option("--rollouts", type=int, help="Paths simulated at each setting.  [default: 256; abc: 32]")
+@number_option("--points", help="Reward settings simulated for each trial.  [default: 50 a goal; abc: 2048]")
+@number_option("--rollouts", help="Paths simulated at each setting.  [default: 256; abc: 32]")
 @click.option(
     "--distance", type=choice("jaccard", "edit"), help="Between paths; edit heeds their order.  [default: jaccard]"
 )
@@ -109,7 +109,7 @@ def prefs(
     """Infer what each agent prefers, chained over its trials.
 
     The table has the columns agent, trial, goal, mean, sd and p_best (the chance of being the most preferred),
-    after each trial. With neither --csv nor --out, a summary is shown.
+    after each trial.
     """
     protect(csv, study, options["prior"], options["store"])
     from tom.inference.likelihood_free.methods import METHODS
@@ -128,12 +128,11 @@ def prefs(
         workers=pick_workers(options.pop("workers"), options.pop("scheduler")),
         **options,
     )
-    deliver(result.files, out, csv, result.table)
-    if not (csv or out):
-        show(result.summary())
+    # A posterior that went on from the one in its place holds all of that one.
+    deliver(result.files, out, csv, result.table, result.summary, renews="posterior.nc")
 
 
-@click.command()
+@click.command(epilog="\b\nExamples:\n  tom calibrate --runs 50\n  tom calibrate my-study --method exact --out checked")
 @click.argument("design", required=False, metavar="[STUDY]", type=click.Path(path_type=Path))
 @click.option(
     "--method",
@@ -143,9 +142,9 @@ def prefs(
     help="Give once for each.  [default: exact and bolfi]",
 )
 @preference_options
-@click.option("--runs", default=200, help="How many robots to simulate.")
-@click.option("--goals", type=int, help="In each random world.  [default: 2]")
-@click.option("--trials", type=int, help="Random worlds for each robot.  [default: 5]")
+@number_option("--runs", default=200, help="How many robots to simulate.")
+@number_option("--goals", help="How many in each random world.  [default: 2]")
+@number_option("--trials", help="How many random worlds for each robot.  [default: 5]")
 @cluster_options
 @csv_option
 @folder_option("Write the tables and report.html here.")
@@ -158,7 +157,7 @@ def calibrate(design: Path | None, agent: str, csv: Path | None, out: Path | Non
     """
     from tom.minds.agents import make_agent
 
-    loaded = tom.load_study(design) if design else None
+    loaded = load_study(design) if design else None
     protect(csv, loaded)
     result = tom.calibrate_preferences(
         loaded,
@@ -166,7 +165,6 @@ def calibrate(design: Path | None, agent: str, csv: Path | None, out: Path | Non
         workers=pick_workers(options.pop("workers"), options.pop("scheduler")),
         **options,
     )
-    deliver(result.files, out, csv, result.table)
-    for table in (result.summary(), result.errors()) if not csv else ():
-        if len(table):
-            show(table)
+    deliver(result.files, out, csv, result.table, result.summary)
+    if not csv and len(errors := result.errors()):
+        show(errors)

@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+from tom.studies import named
+
 from .options import (
     choice,
     cluster_options,
@@ -15,11 +17,11 @@ from .options import (
     run_options,
 )
 
-CLASSICS = ("astronauts", "food-trucks")
+existing_folder = click.Path(exists=True, file_okay=False, path_type=Path)
 
 
 @click.command()
-@folder_option("Where to write the report, its tables and the example studies.", default="demo")
+@folder_option("Write the example studies, the tables and report.html here.", default="demo")
 @run_options
 def demo(out: Path, seed: int, device: str) -> None:
     """Run everything on bundled examples, and write a report."""
@@ -28,35 +30,32 @@ def demo(out: Path, seed: int, device: str) -> None:
     deliver(lambda: demo_files(out, seed, device), out)
 
 
-@click.command()
-@click.argument("name", type=choice("robots", "beliefs-data", "explicability", "collaboration", *CLASSICS))
-@click.option(
-    "--data", type=click.Path(exists=True, file_okay=False, path_type=Path), help="The human data, if it needs any."
+@click.command(
+    help="\n\n".join(["Run a named study.", *(f"{name}: {study.summary}" for name, study in named.STUDIES.items())]),
+    epilog="\b\nExamples:\n  tom study robots --out robots\n  tom study beliefs-data --data human-data --out beliefs",
 )
-@folder_option("Where to write the report, tables and figures.", required=True)
+@click.argument("name", metavar="NAME", type=choice(*named.STUDIES))
+@click.option("--data", type=existing_folder, metavar="DIR", help="The human data, if it needs any.")
 @click.option("--quick", is_flag=True, help="For collaboration: a small size, too noisy to quote.")
 @cluster_options
+@folder_option("Write the tables, figures and report.html here.", required=True)
 @run_options
-def study(name: str, data: Path | None, out: Path, quick: bool, seed: int, device: str, **cluster: Any) -> None:
-    """Run a named study.
+def study(name: str, out: Path, workers: int | None, scheduler: str | None, **options: Any) -> None:
+    setup = named.Setup(out, workers=pick_workers(workers, scheduler), **options)
+    deliver(lambda: named.run(name, setup), out)
 
-    robots: eight robots choose between two charging stations, five times each; BOLFI beside the exact posterior.
 
-    beliefs-data: the beliefs paper's Experiments 4 and 5.1, on the folder that `tom data yu2024` makes.
+@click.command(epilog="\b\nExample:\n  tom data yu2024 human-data\n  tom clone human-data/yu2024_navigation")
+@click.argument("name", metavar="NAME", type=choice("yu2024"))
+@click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
+@click.option("--source", type=existing_folder, metavar="DIR", help="The authors' files, in place of a download.")
+def data(name: str, folder: Path, source: Path | None) -> None:
+    """Download public human data, as studies in DIR.
 
-    explicability: its Experiments 2 and 5.2, with simulated observers. With --data, one of them is fitted afresh.
-
-    collaboration: its Tables 2 and 5 and Figure 10, by training every agent. If stopped, it goes on where it was.
-
-    astronauts: costs and rewards, as in Jara-Ettinger and others (2020). Needs --data.
-
-    food-trucks: desires and beliefs, as in Baker and others (2017). Needs --data.
+    yu2024: walks and goal guesses by the authors of the beliefs paper (CC BY 4.0).
     """
-    workers, module = pick_workers(**cluster), name.replace("-", "_")
-    files = import_module(f"tom.studies.classics.{module}_study" if name in CLASSICS else f"tom.studies.{module}").files
-    if name == "collaboration" and not data:
-        deliver(lambda: files(seed, device, out / "work", quick, workers), out)
-    elif name != "collaboration" and not (quick or workers):
-        deliver(lambda: files(seed, device, data), out)
-    else:
-        raise click.UsageError("--quick and workers are for collaboration alone, which takes no --data")
+    from tom.results.tables import write_all
+
+    files = import_module(f"tom.studies.{name}").files(source)
+    write_all({folder / name: write for name, write in files.items()})
+    click.echo("\n".join(f"Wrote {study}" for study in sorted({(folder / name).parent for name in files})), err=True)

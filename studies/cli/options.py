@@ -1,5 +1,6 @@
 """Options and output that several commands share."""
 
+import os
 import runpy
 import sys
 from collections.abc import Callable, Iterable
@@ -46,10 +47,28 @@ def pairs(form: str, convert: Callable[[str], Any] = str.strip) -> Callable:
     return read
 
 
+def _writable(_context: object, _option: object, path: Path | None) -> Path | None:
+    """Found out now, and not when the work is done."""
+    if path and str(path) != "-" and not path.exists():
+        above = next(folder for folder in path.resolve().parents if folder.exists())
+        if not (above.is_dir() and os.access(above, os.W_OK)):
+            raise click.BadParameter(f"{path} cannot be written, because {above} is not a folder that you can write in")
+    return path
+
+
+def _seed(_context: object, _option: object, seed: int) -> int:
+    if not 0 <= seed <= 2**32:
+        raise click.BadParameter(f"give a whole number from 0 to {2**32}")
+    return seed
+
+
 def folder_option(description: str, **settings: Any) -> Callable:
-    return click.option(
-        "--out", type=click.Path(file_okay=False, path_type=Path), metavar="DIR", help=description, **settings
-    )
+    folder = click.Path(file_okay=False, path_type=Path)
+    return click.option("--out", type=folder, callback=_writable, metavar="DIR", help=description, **settings)
+
+
+def number_option(*names: str, **settings: Any) -> Callable:
+    return click.option(*names, type=int, metavar="N", **settings)
 
 
 def study_argument(command: Callable, or_log: bool = False) -> Callable:
@@ -90,16 +109,17 @@ def agent_option(*names: str) -> Callable:
 
 
 existing = click.Path(exists=True, path_type=Path)
+file_path = click.Path(dir_okay=False, path_type=Path)
 lapse_option = click.option("--lapse", type=float, help="The chance of a random move.  [default: 0.02; optimal: 0]")
 discount_option = click.option("--discount", type=float, help="The worth of a step later, up to 1.  [default: 1]")
-run_options = together(
-    click.option("--seed", type=click.IntRange(0, 2**32), default=0, metavar="N", help="Fixes everything random."),
-    click.option("--device", default="auto", metavar="NAME", help="auto, cpu, cuda, cuda:1 and so on."),
-)
+seed_option = number_option("--seed", default=0, callback=_seed, help="Fixes everything random.")
+device_option = click.option("--device", default="auto", metavar="NAME", help="auto, cpu, cuda, cuda:1 and so on.")
+run_options = together(seed_option, device_option)
 csv_option = click.option(
     "--csv",
     type=click.Path(dir_okay=False, allow_dash=True, path_type=Path),
-    help="Write the tidy table here; - is standard output.",
+    callback=_writable,
+    help="Write the table here, in place of showing a summary; - is standard output.",
 )
 output_options = together(csv_option, folder_option("Write the tables, posterior.nc and report.html here."))
 cluster_options = together(
@@ -148,17 +168,22 @@ def deliver(
     out: Path | None,
     csv: Path | None = None,
     table: Callable[[], "pd.DataFrame"] | None = None,
+    summary: Callable[[], "pd.DataFrame"] | None = None,
+    *,
     beside: dict[Path, "Writer"] | None = None,
+    renews: str | None = None,
 ) -> None:
-    """Write everything that was asked for, or nothing."""
+    """Write everything that was asked for, or nothing. `renews` names the one file that may replace an input."""
     from tom.results.tables import write_all, write_csv
 
-    wanted = {csv: lambda path: write_csv(table(), path)} if csv and table and str(csv) != "-" else {}
-    wanted |= {out / name: write for name, write in files().items()} if out else {}
+    wanted = {out / name: write for name, write in files().items()} if out else {}
     wanted |= beside or {}
-    # A posterior that went on from the one in its place holds all of that one.
-    _refuse_inputs(path for path in wanted if path.name != "posterior.nc")
+    _refuse_inputs(path for path in wanted if path.name != renews)
+    if csv and table and str(csv) != "-":
+        wanted = {csv: lambda path: write_csv(table(), path)} | wanted
     write_all(wanted)
+    if summary and not csv:
+        show(summary())
     if table and str(csv) == "-":
         sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
         write_csv(table(), sys.stdout)

@@ -12,11 +12,12 @@ from .options import (
     choice,
     csv_option,
     deliver,
+    existing,
     folder_option,
     lapse_option,
+    number_option,
     protect,
     run_options,
-    show,
     study_argument,
 )
 
@@ -27,9 +28,7 @@ from .options import (
 @click.option("--beta", type=float, help="The rationality that the observer assumes.  [default: 2; a clone: 1]")
 @lapse_option
 @click.option("--switch", type=float, default=0.0, help="The chance of a change of goal that the observer allows for.")
-@click.option(
-    "--slack", type=int, default=0, metavar="N", help="How many moves longer than the shortest a route may be."
-)
+@number_option("--slack", default=0, help="How many moves longer than the shortest a route may be.")
 @click.option(
     "--bonus",
     type=choice("belief", "action"),
@@ -47,9 +46,7 @@ def legible(study: "tom.Study", csv: Path | None, out: Path | None, seed: int, *
     """
     protect(csv, study)
     result = tom.legible(study, **options)
-    deliver(result.files, out, csv, result.table)
-    if not (csv or out):
-        show(result.summary())
+    deliver(result.files, out, csv, result.table, result.summary)
 
 
 @click.command(
@@ -62,7 +59,7 @@ def legible(study: "tom.Study", csv: Path | None, out: Path | None, seed: int, *
     "--agent",
     "agents",
     multiple=True,
-    metavar="NAME",
+    metavar="NAME|PATH",
     help="collaborator, shortest-path, best-response or a policy's file; once for each.  [default: the first two]",
 )
 @click.option(
@@ -80,13 +77,13 @@ def legible(study: "tom.Study", csv: Path | None, out: Path | None, seed: int, *
 )
 @click.option(
     "--population",
-    type=click.Path(path_type=Path),
+    type=existing,
     help="Whom the collaborator expects: the folder of tom fit or tom clone.",
 )
-@click.option("--episodes", type=int, help="Of each game, by each pair.  [default: 20]")
-@click.option("--games", "n", type=int, help="How many random games, if no file is given.  [default: 50]")
+@number_option("--episodes", help="How often each pair plays each game.  [default: 20]")
+@number_option("--games", "n", help="How many random games, if no file is given.  [default: 50]")
 @click.option("--board", type=choice("shared", "twin"), help="Of random games.  [default: shared]")
-@click.option("--size", type=int, help="Of random boards.  [default: 8; twin: 6]")
+@number_option("--size", help="Of random boards.  [default: 8; twin: 6]")
 @click.option("--replay", metavar="ID", help="Which play of the log to animate.")
 @csv_option
 @folder_option("Write the tables, the log, replay.gif and report.html here.")
@@ -107,36 +104,33 @@ def team(
     the mean steps, each with a 95% interval.
     """
     from tom.data.logs import read_team_file
-    from tom.minds.teams.people import make_partner
 
     given = {name: value for name, value in options.items() if value not in (None, ())}
-    random: dict[str, Any] = {name: given.pop(name) for name in ("n", "board", "size") if name in given}
+    of_random_games: dict[str, Any] = {name: given.pop(name) for name in ("n", "board", "size") if name in given}
     found = (read_team_file(file) or tom.load_games(file)) if file else None
-    protect(
-        csv,
-        found if isinstance(found, tom.Log) else None,
-        file,
-        population,
-        population and population / "partners.json",
-        *options["agents"],
-    )
-    if replay and not (out and isinstance(found, tom.Log)):
+    log = found if isinstance(found, tom.Log) else None
+    protect(csv, log, file, population, population and population / "partners.json", *options["agents"])
+    if replay and not (out and log):
         raise click.UsageError("--replay picks a play of a LOG, and needs --out")
-    if (file and random) or (isinstance(found, tom.Log) and given):
+    if (file and of_random_games) or (log and given):
         raise click.UsageError("a file fixes the games, and a log the players too; leave out the options for those")
     if isinstance(found, tom.Log):
         result = tom.review_log(found, population=population, seed=seed, device=device)
     else:
-        moving = {
-            "agent": given.pop("moves_as", None),
-            "beta": given.pop("beta", None),
-            "lapse": given.pop("lapse", None),
-        }
-        given["partners"] = {
-            name: make_partner(name, **moving) for name in given.get("partners", ("walker", "follower"))
-        }
-        games = found or tom.random_games(random.pop("n", 50), **random, seed=seed)
-        result = tom.play_games(games, **given, population=population, seed=seed, device=device)
-    deliver(lambda: result.files(replay), out, csv, result.table)
-    if not csv:
-        show(result.summary())
+        games = found or tom.random_games(of_random_games.pop("n", 50), **of_random_games, seed=seed)
+        result = _play(games, **given, population=population, seed=seed, device=device)
+    deliver(lambda: result.files(replay), out, csv, result.table, result.summary)
+
+
+def _play(
+    games: list["tom.Game"],
+    partners: tuple[str, ...] = ("walker", "follower"),
+    moves_as: str | None = None,
+    beta: float | None = None,
+    lapse: float | None = None,
+    **options: Any,
+) -> "tom.TeamResult":
+    from tom.minds.teams.people import make_partner
+
+    people = {name: make_partner(name, agent=moves_as, beta=beta, lapse=lapse) for name in partners}
+    return tom.play_games(games, partners=people, **options)

@@ -8,13 +8,13 @@ import click
 
 import tom
 
-from .options import choice, cluster_options, pick_workers, protect, run_options
+from .options import choice, cluster_options, number_option, pick_workers, protect, run_options
 
 
 @click.command(
     epilog="\b\nExamples:\n  tom train belief --seconds 60 --out belief.policy\n  tom team --agent belief.policy"
 )
-@click.argument("method", type=choice("self-play", "fcp", "mep", "behavior", "belief", "explicable"))
+@click.argument("method", metavar="METHOD", type=choice("self-play", "fcp", "mep", "behavior", "belief", "explicable"))
 @click.option(
     "--out",
     required=True,
@@ -22,8 +22,8 @@ from .options import choice, cluster_options, pick_workers, protect, run_options
     help="The policy's file. Its learning curve goes beside it.",
 )
 @click.option("--seconds", type=float, help="How long to learn.  [default: 60]")
-@click.option("--steps", type=int, help="In place of seconds, for a repeatable run: decisions by each network.")
-@click.option("--board", type=choice("shared", "twin"), help="[default: shared]")
+@number_option("--steps", help="In place of seconds, for a repeatable run: decisions by each network.")
+@click.option("--board", type=choice("shared", "twin"), help="Of the games.  [default: shared; explicable: twin]")
 @click.option("--agent", metavar="NAME|PATH", help="How the partner moves.  [default: habits fitted to real people]")
 @click.option("--beta", type=float, help="With this or --lapse, the partner is a reference one at those values.")
 @click.option("--lapse", type=float, help="The partner's chance of a random move.")
@@ -33,18 +33,18 @@ from .options import choice, cluster_options, pick_workers, protect, run_options
     default="features",
     help="planes is the paper's, with its settings.",
 )
-@click.option("--population", type=int, help="For fcp and mep.  [default: 8]")
+@number_option("--population", help="How many members, for fcp and mep.  [default: 8]")
 @click.option(
     "--bonus", type=float, help="The weight of mep's entropy, or of explicable's belief.  [default: 0.01; 0.1]"
 )
-@click.option("--learning-rate", type=float, help="[default: 0.004; planes: 0.1, or on twin boards 0.01]")
+@click.option("--learning-rate", type=float, help="Adam's.  [default: 0.004; planes: 0.1, or on twin boards 0.01]")
 @cluster_options
 @run_options
 def train(method: str, out: Path, **options: Any) -> None:
     """Train a team player by PPO.
 
-    behavior and belief learn with a level-0 and a level-1 partner; self-play, fcp and mep with their own kind;
-    explicable alone, before an observer. A run that is stopped goes on when the same command is given again.
+    The METHODs behavior and belief learn with a level-0 and a level-1 partner; self-play, fcp and mep with their own
+    kind; and explicable alone, before an observer. A run that is stopped goes on when the command is given again.
     """
     from tom.minds.learned.policies import POLICY_FILE
     from tom.minds.storage import MODEL_FILE
@@ -66,7 +66,5 @@ def train(method: str, out: Path, **options: Any) -> None:
     finally:
         with suppress(OSError):  # it stays while it holds anything
             checkpoints.rmdir()
-    click.echo(
-        f"Saved {out}. In its last rounds of training it succeeded {curve['success'].tail(5).mean():.1%} of the time",
-        err=True,
-    )
+    success = curve["success"].tail(5).mean()
+    click.echo(f"Saved {out}. In its last rounds of training it succeeded {success:.1%} of the time", err=True)

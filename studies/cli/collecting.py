@@ -1,0 +1,113 @@
+"""Commands that gather an experiment's data, from people or from simulated ones."""
+
+import gc
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from .lab import experiment_argument, use_one_thread
+from .options import csv_option, deliver, existing, file_path, folder_option, protect, run_options, seed_option, show
+
+if TYPE_CHECKING:
+    from tom.studies.lab.export import Export
+
+
+@click.command(epilog="\b\nExample:\n  tom export my-study.yaml --out results\n  tom clone results --out model")
+@click.argument("source", metavar="EXPERIMENT|DATA", type=existing)
+@folder_option("Write the study or log, the tables and report.html here.", required=True)
+@click.option("--bonuses", type=file_path, help="The list of IDs and bonuses.  [default: beside the data]")
+@click.option("--finished-only", is_flag=True, help="Leave out the rounds of people who did not finish.")
+@csv_option
+@seed_option
+def export(source: Path, out: Path, bonuses: Path | None, csv: Path | None, **options: Any) -> None:
+    """Write out an experiment's data, and compare its conditions.
+
+    The files are those that tom clone, fit and team read. Participants appear under pseudonyms. Only the bonus list,
+    which is kept apart, has their IDs. The server may be running. The table has a row for each condition.
+    """
+    from tom.data.documents import SUFFIXES
+    from tom.results.tables import write_csv
+    from tom.studies.lab.export import Export
+    from tom.studies.lab.opening import data_file
+
+    data = data_file(source) if source.suffix.lower() in SUFFIXES else source
+    bonuses = bonuses or data.with_name(f"{data.stem}-bonuses.csv")
+    protect(csv, None, source, data)
+    _check_folder(out)
+    if bonuses.resolve().is_relative_to(out.resolve()):
+        raise click.UsageError(
+            f"{bonuses} has people's IDs, so it must not be in {out}; choose another --out or --bonuses"
+        )
+    result = Export(data, **options)
+    _deliver(result, out, csv, {bonuses: partial(write_csv, result.data.bonuses())})
+    click.echo(f"The bonus list, with people's IDs, is {bonuses}", err=True)
+
+
+def _check_folder(out: Path) -> None:
+    """An export may replace an earlier one, but not anyone's stimuli."""
+    for name in ("worlds.json", "trials.json", "ratings.csv", "log.json"):
+        if (out / name).exists() and not (out / "participants.csv").exists():
+            raise click.UsageError(f"{out} holds a {name} that no export wrote; choose another place")
+
+
+def _deliver(result: "Export", out: Path, csv: Path | None, beside: dict[Path, Any] | None = None) -> None:
+    files, earlier = result.files(), (out / "participants.csv").exists()
+    deliver(lambda: files, out, csv, result.comparison, result.comparison if result.conditions else None, beside=beside)
+    for name in set(result.NAMES) - files.keys() if earlier else ():  # or they would pass for part of this export
+        (out / name).unlink(missing_ok=True)
+    experiment = result.data.experiment
+    if experiment.task in ("guess", "rate"):
+        scale = f"preferences --scale 1 {len(experiment.levels)}" if experiment.task == "rate" else "goals"
+        click.echo(f"Next: tom fit {out} --about {scale} --out fitted", err=True)
+    else:
+        click.echo(f"Next: tom clone {out} --out cloned", err=True)
+
+
+@click.command(epilog="\b\nExample:\n  tom pilot my-study.yaml --participants 40 --out pilot")
+@experiment_argument
+@click.option("--participants", type=click.IntRange(1, 5000), default=30, metavar="N", help="How many to simulate.")
+@click.option("--at-once", type=click.IntRange(1, 500), default=1, metavar="N", help="How many take part at one time.")
+@click.option(
+    "--pace", type=click.FloatRange(0, 600), default=0.0, metavar="SECONDS", help="From one action to the next."
+)
+@click.option("--partner", metavar="NAME", help="How they play, as in tom team.  [default: a varied population]")
+@click.option("--moves-as", metavar="NAME|PATH", help="That partner's agent model, such as human.")
+@click.option(
+    "--server", "link", metavar="LINK", help="The researcher's link to a running server.  [default: start one]"
+)
+@folder_option("Export their data here.")
+@run_options
+def pilot(experiment: Path, link: str | None, out: Path | None, device: str, **options: Any) -> None:
+    """Try an experiment on simulated participants.
+
+    They go through the same HTTP interface as people, on a server of their own. With --server they try yours, where
+    they take no one's place and stay out of the real data.
+    """
+    from tom.minds.teams.people import make_partner
+    from tom.studies.lab import pilot as piloting
+    from tom.studies.lab.experiment import load_experiment
+    from tom.studies.lab.export import Export
+    from tom.studies.lab.opening import open_lab
+    from tom.studies.lab.server import Server
+
+    use_one_thread()
+    if link and out:
+        raise click.UsageError("with --server the data is that server's; leave out --out, and use tom export")
+    if out:
+        _check_folder(out)
+    loaded = load_experiment(experiment)
+    partner, agent = options.pop("partner"), options.pop("moves_as")
+    options["partner"] = make_partner(partner or "follower", agent=agent) if partner or agent else None
+    with ExitStack() as stack:
+        if not link:
+            data = Path(stack.enter_context(TemporaryDirectory()), "pilot.sqlite")
+            lab = stack.enter_context(open_lab(loaded, data, device))
+            link = stack.enter_context(Server(lab).in_background()).researcher_link
+        gc.freeze()
+        show(piloting.latencies(piloting.pilot(loaded, link, **options)))
+        if out:
+            _deliver(Export(data, seed=options["seed"]), out, None)
