@@ -89,6 +89,8 @@ class Ledger:
                 page[call] = Outcome(_unpacked(packed).reshape(-1, runs), *rest)
 
         def write(call: str, outcome: Outcome) -> None:
+            if 8 * outcome.distances.size >= MAX_CALL_BYTES:
+                return  # it could not be read back, so a resumed run makes this call again
             packed = zlib.compress(outcome.distances.astype("<f8").tobytes(), 1)
             row = (name, call, outcome.distances.shape[1], packed, outcome.failure, outcome.limit)
             self._database.execute("INSERT OR REPLACE INTO outcomes VALUES (?, ?, ?, ?, ?, ?)", row)

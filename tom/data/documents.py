@@ -37,17 +37,17 @@ def read_document(path: Path) -> Any:
         return _json(text)
 
 
-def check_file(path: Path) -> None:
+def check_file(path: Path, max_bytes: float = math.inf) -> None:
     if not path.exists():
         raise InputError("there is no such file or folder")
     if path.is_dir():
         raise InputError("this is a folder, not a file")
+    if path.stat().st_size > max_bytes:
+        raise InputError(f"the file is larger than the limit of {max_bytes // 2**20:,} MB")
 
 
 def read_bytes(path: Path) -> bytes:
-    check_file(path)
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"the file is larger than the limit of {MAX_BYTES // 2**20} MB")
+    check_file(path, MAX_BYTES)
     return path.read_bytes()
 
 

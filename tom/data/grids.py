@@ -20,7 +20,6 @@ from .documents import MAX_BYTES, WORKBOOKS, plain, read_bytes, read_text
 MAX_ROWS = 2_000_000
 MAX_COLUMNS = 20_000
 MAX_CELLS = 30_000_000
-_FILLED_CELL = re.compile(rb"""[<:]c\s[^<>:]*?\br=["']([A-Za-z]{1,9})([0-9]+)[^<>]{0,200}(?<!/)>""")
 
 Grid = list[list[str]]
 
@@ -28,7 +27,9 @@ Grid = list[list[str]]
 def read_grids(path: Path) -> dict[str, Grid]:
     """Each sheet by its name. A CSV file's only sheet has none."""
     with at(path):
-        return _workbook(read_bytes(path)) if path.suffix.lower() in WORKBOOKS else {"": _csv(read_text(path))}
+        if (suffix := path.suffix.lower()) in WORKBOOKS:
+            return _workbook(read_bytes(path), merged=suffix != ".ods")  # calamine knows only Excel's merged cells
+        return {"": _csv(read_text(path))}
 
 
 def as_text(value: object) -> str:
@@ -63,14 +64,14 @@ def _csv(text: str) -> Grid:
     return rows
 
 
-def _workbook(content: bytes) -> dict[str, Grid]:
+def _workbook(content: bytes, merged: bool) -> dict[str, Grid]:
     try:
         if content.startswith(b"PK"):
             _check_expansion(zipfile.ZipFile(io.BytesIO(content)))
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         grids, cells = {}, 0
         for name in book.sheet_names:
-            sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+            sheet = book.get_sheet_by_name(name, load_merged_cells=merged)
             check_size(sheet.total_height, sheet.total_width, cells := cells + sheet.total_height * sheet.total_width)
             grids[name] = grid = [list(map(as_text, row)) for row in sheet.to_python(skip_empty_area=False)]
             for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():  # an id merged down a block of rows
@@ -88,10 +89,33 @@ def _check_expansion(archive: zipfile.ZipFile) -> None:
     if sum(part.file_size for part in archive.infolist()) > MAX_BYTES:
         raise InputError(f"unpacked, the workbook is larger than the limit of {MAX_BYTES // 2**20} MB")
     for part in archive.infolist():
-        letters, rows = set(), 0
         with archive.open(part) as content:
-            for cell in _FILLED_CELL.finditer(content.read(MAX_BYTES)):
-                letters.add(cell[1].upper())
-                rows = max(rows, int(cell[2]))
-        columns = (sum((letter - 64) * 26**place for place, letter in enumerate(name[::-1])) for name in letters)
-        check_size(rows, max(columns, default=0))
+            xml = content.read(MAX_BYTES)
+        check_size(*(_ods_extent if part.filename == "content.xml" else _xlsx_extent)(xml))
+
+
+def _xlsx_extent(xml: bytes) -> tuple[int, int]:
+    """The last row and column with something in them. Each cell has its address."""
+    rows, names = 0, set()
+    for cell in re.finditer(rb"""[<:]c\s[^<>:]*?\br=["']([A-Za-z]{1,9})([0-9]+)[^<>]{0,200}(?<!/)>""", xml):
+        rows = max(rows, int(cell[2]))
+        names.add(cell[1].upper())
+    columns = (sum((letter - 64) * 26**place for place, letter in enumerate(name[::-1])) for name in names)
+    return rows, max(columns, default=0)
+
+
+def _ods_extent(xml: bytes) -> tuple[int, int]:
+    """The same, of all the sheets end to end. Rows and cells say how often they are repeated."""
+    row = column = rows = columns = 0
+    for tag in re.finditer(rb"<table:(?:covered-)?table(-row|-cell|)([\s/][^<>]*)?>", xml):
+        repeats = re.search(rb"""-repeated=["']([0-9]+)""", tag[0])
+        times = int(repeats[1]) if repeats else 1
+        if not tag[1]:
+            row = rows
+        elif tag[1] == b"-row":
+            row, column = row + times, 0
+        else:
+            column += times
+            if b"value" in tag[0]:
+                rows, columns = row, max(columns, column)
+    return rows, columns

@@ -21,6 +21,7 @@ from .cloning.clones import Clone
 from .cloning.networks import NETWORKS
 
 FORMAT = 1
+MAX_BYTES = 2**30
 MODEL_FILE = "model.safetensors"
 HUMAN = Path(__file__).parent / "cloning" / "human.safetensors"
 
@@ -61,7 +62,7 @@ def reading_tensors(path: str | Path, usual_name: str, noun: str) -> Iterator[tu
     """The weights and the description. If they are not what the caller expects, that is an `InputError`."""
     path = Path(path).expanduser()
     with reading_saved(path := path / usual_name if path.is_dir() else path, f"{noun} that tom saved"):
-        check_file(path)
+        check_file(path, MAX_BYTES)
         try:
             with safetensors.safe_open(path, "pt") as file:
                 description = json.loads((file.metadata() or {})["tom"])
