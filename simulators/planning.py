@@ -63,6 +63,9 @@ def value_iteration(
 
     with torch.no_grad():
         values = torch.where(terminal, paid, 0.0 if discount < 1 else -math.inf)
+        if discount < 1 and mdp.probabilities is None and not wants_gradients:
+            # From the worth of never ending, only a wave around the endings has to move.
+            values = torch.where(terminal, paid, mdp.rewards.amax(0) / (1 - discount))
         if discount == 1 and mdp.probabilities is not None:
             # An action that may fail to move would keep its state at minus infinity for ever.
             values[sweeper.sure_to_end(terminal, paid > -math.inf) & ~terminal] = 0.0

@@ -27,7 +27,7 @@ def rollout(
             their chances of each action, `[A, n]`. An extra last row is the chance of resting in place.
         done: from states `[n]` and walkers `[n]`, whether each episode has ended.
     """
-    paths = torch.full((steps + 1, len(starts)), NOWHERE, device=mdp.device)
+    paths = torch.full((min(steps, 31) + 1, len(starts)), NOWHERE, device=mdp.device)
     paths[0] = state = starts
     walkers = torch.arange(len(starts), device=mdp.device)
     for step in range(steps):
@@ -36,6 +36,8 @@ def rollout(
             if not len(going):
                 return paths[: step + 1].T
             state, walkers = state.take(going), walkers.take(going)
+        if step + 1 == len(paths):  # most walks end long before the limit, so room is made as it is needed
+            paths = torch.nn.functional.pad(paths, (0, 0, 0, min(len(paths), steps - step)), value=NOWHERE)
         chances = policy(paths[: step + 1], walkers)
         action = choose(chances, generator)
         moved = mdp.step(state, action.clamp(max=mdp.n_actions - 1), generator)

@@ -27,8 +27,8 @@ from .tasks import Pursuit
 Case = tuple[Agent, Named]
 """An agent model, and one value for each of the worlds' parameters."""
 
-KEPT_VALUES = 2**25
-"""States times goals whose solutions are kept, which is 256 MB. The rest are solved again when they are needed."""
+KEPT_VALUES = 2**23
+"""States times goals whose solutions are kept: about 64 MB. The rest are solved again when they are needed."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Walks:
                 batch = Batch(Pursuit(arena), group.trials, group.first_state)
                 starts = self.rows.state[self.rows.first_seen[batch.trials]] + batch.first_state
                 self._reachable[number] = arena.reachable(torch.as_tensor(starts, device=self.device))
-                if arena.on_goal.numel() <= self._room:
+                if self._room > 0:
                     self._kept[number] = batch
                     self._room -= arena.on_goal.numel()
             yield batch

@@ -1,6 +1,8 @@
 """The result of goal inference."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,11 +14,14 @@ from tom.errors import InputError
 from tom.minds.observer import Assumptions, Beliefs, with_rest_as_stay
 
 from .saving import Saved
-from .tables import Writer, csv_writers, names_at, with_labels
+from .tables import Writer, names_at, with_labels, write_csv
 
 if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.figure import Figure
+
+SAVED_DRAWS = 10_000_000
+"""Over all the trials. A very large study saves fewer for each, beside the exact probabilities."""
 
 
 class GoalResult(Saved):
@@ -28,7 +33,7 @@ class GoalResult(Saved):
         self._probability = beliefs.log_joint.exp().sum(1).clamp(max=1).cpu().numpy()
 
     def __repr__(self) -> str:
-        return f"GoalResult of {len(self.study)} trials\n{self.summary()}"
+        return self._over_summary("GoalResult: the likeliest goal at the end of each trial")
 
     def under(self, assumptions: Assumptions) -> "GoalResult | None":
         """The same study as another observer sees it, or None if that one finds a path impossible."""
@@ -144,7 +149,7 @@ class GoalResult(Saved):
         if draws * len(joint) > 10**9:
             raise InputError("draws times trials may be at most 1,000,000,000")
         generator = torch.Generator().manual_seed(seed)
-        drawn = joint.flatten(1).multinomial(draws, replacement=True, generator=generator).T.numpy()
+        drawn = joint.flatten(1).multinomial(draws, replacement=True, generator=generator).T.int().numpy()
         case, goal = np.divmod(drawn, joint.shape[2])
         beta, setting = np.divmod(case, len(self._beliefs.settings))
         variables = {"goal": (("trial",), goal.astype(np.int16))}
@@ -172,9 +177,15 @@ class GoalResult(Saved):
         return page(f"Goal inference: {self.study.name}", [section(self)])
 
     def files(self, seed: int = 0) -> dict[str, Writer]:
-        tables = {"goals": self.table(), "summary": self.summary(), "steps": self.steps()}
-        tables |= {"parameters": self.parameters()} if self._settings else {}
-        return csv_writers(tables | {"next_moves": self.next_moves()}) | {
-            "posterior.nc": lambda path: self.to_arviz(seed=seed).to_netcdf(path, engine="h5netcdf"),
+        tables = {"goals": self.table, "summary": self.summary, "steps": self.steps, "next_moves": self.next_moves}
+        tables |= {"parameters": self.parameters} if self._settings else {}
+        draws = min(1000, max(100, SAVED_DRAWS // len(self.study)))
+        # Each table is made as it is written, so that only one is in memory.
+        return {f"{name}.csv": partial(_write_table, make) for name, make in tables.items()} | {
+            "posterior.nc": lambda path: self.to_arviz(draws, seed=seed).to_netcdf(path, engine="h5netcdf"),
             "report.html": self._save_report,
         }
+
+
+def _write_table(make: Callable[[], pd.DataFrame], path: Path) -> None:
+    write_csv(make(), path)
