@@ -7,7 +7,9 @@ import sqlite3
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import requests
@@ -16,6 +18,7 @@ from lab_tools import BARE, Person, process, serving, write
 import tom
 from tom.studies.lab import server as http
 from tom.studies.lab import teammates
+from tom.studies.lab.decks import build_decks
 from tom.studies.lab.experiment import load_experiment
 from tom.studies.lab.export import Export
 from tom.studies.lab.opening import open_lab
@@ -119,6 +122,15 @@ def test_planning_a_game_holds_up_no_one_else(tmp_path, games, monkeypatch):
         assert not second.done()
         release.set()
         second.result().until()
+
+
+def test_the_plans_that_are_kept_fit_their_budget(tmp_path):
+    tom.save_games(games := tom.random_games(4, size=10), tmp_path / "games.json")
+    experiment = load_experiment(write(tmp_path, "team", **ALONE, stimuli="games.json"))
+    with closing(teammates.Teammates(experiment, build_decks(experiment, "cpu"), "cpu", 100_000_000)) as ais:
+        who = SimpleNamespace(token="t", name="n", condition="all")
+        sizes = [ais.reserve(who, place).planned.result().nbytes for place in range(len(games))]
+        assert sum(plan.result().nbytes for plan in ais._plans.values()) < 100_000_000 < sum(sizes)
 
 
 def test_the_code_comes_only_once_the_data_is_stored(tmp_path, monkeypatch):

@@ -106,6 +106,8 @@ def _named(given: Players) -> Mapping[str, Any]:
 
 def _agent(given: Player | str, population: Population) -> Player | None:
     """None is the best response, which depends on the partner."""
+    if isinstance(given, str) and given.lower() in AGENTS:
+        given = given.lower()
     if given == BEST:
         return None
     if given == "collaborator":

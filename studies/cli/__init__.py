@@ -48,7 +48,10 @@ class Commands(click.Group):
             return super().invoke(ctx)
         except BrokenPipeError:  # click ends quietly
             raise
-        except (ValueError, OSError) as error:
+        except OSError as error:
+            file = error.filename2 or error.filename  # of a move, the place that was to be written
+            raise click.ClickException(f"{file}: {error.strerror}" if file else str(error)) from error
+        except ValueError as error:
             raise click.ClickException(str(error)) from error
 
 

@@ -108,6 +108,8 @@ def design(
             "a STUDY is what has been seen of an agent, and has its own goals; to choose among its trials, use "
             "--candidates"
         )
+    if options["individual"] and not study:
+        raise click.UsageError("--for names an agent of a STUDY; give one")
     if not between and (options["about"] or options["fitted"]):
         raise click.UsageError("--about and --fitted go with --between")
     result: tom.DesignResult | tom.SeparationResult
@@ -145,9 +147,10 @@ def _medians(folder: Path | None, model: str) -> dict[str, float]:
 
     if folder is None:
         return {}
-    if not (file := folder / "parameters.csv").exists():
-        raise click.UsageError(f"{folder} is not a folder that tom fit wrote")
-    table = pd.read_csv(file, usecols=["model", "parameter", "median"])
+    try:
+        table = pd.read_csv(folder / "parameters.csv", usecols=["model", "parameter", "median"])
+    except (OSError, ValueError):
+        raise click.UsageError(f"{folder} is not a folder that tom fit wrote") from None
     if (rows := table[table["model"] == model]).empty:
         raise click.UsageError(f"{folder} has no parameters of {model}")
     return dict(zip(rows["parameter"], rows["median"], strict=True))

@@ -14,6 +14,7 @@ from .options import (
     csv_option,
     deliver,
     discount_option,
+    file_path,
     folder_option,
     lapse_option,
     load_study,
@@ -26,6 +27,7 @@ from .options import (
     run_options,
     show,
     study_argument,
+    writable,
 )
 
 
@@ -97,7 +99,8 @@ def goals(
 )
 @click.option(
     "--store",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=file_path,
+    callback=writable,
     help="Keep simulations here, so that a stopped run resumes.  [default: simulations.db in --out]",
 )
 @cluster_options

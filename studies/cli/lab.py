@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from .options import choice, device_option, existing, file_path, run_options, together
+from .options import choice, device_option, existing, file_path, run_options, together, writable
 
 if TYPE_CHECKING:
     from tom.studies.lab.server import Server
@@ -50,7 +50,7 @@ def _run(server: "Server") -> None:
 )
 @click.option("--population", type=existing, help="Whom the collaborator expects: the folder of tom fit or tom clone.")
 @click.option("--board", type=choice("shared", "twin"), help="Of random games.  [default: shared, or the policy's]")
-@click.option("--data", type=file_path, help="Keep the games here, for tom export.")
+@click.option("--data", type=file_path, callback=writable, help="Keep the games here, for tom export.")
 @click.option("--browser/--no-browser", default=None, help="Open the page.  [default: when run from a terminal]")
 @address_options
 @run_options
@@ -111,7 +111,9 @@ def new(name: str, file: Path | None) -> None:
 
 @click.command(epilog="\b\nExample:\n  tom serve my-study.yaml --port 8080")
 @experiment_argument
-@click.option("--data", type=file_path, help="Keep the data here.  [default: EXPERIMENT's name, with .sqlite]")
+@click.option(
+    "--data", type=file_path, callback=writable, help="Keep the data here.  [default: EXPERIMENT's name, with .sqlite]"
+)
 @address_options
 @device_option
 def serve(experiment: Path, data: Path | None, port: int, host: str, device: str) -> None:

@@ -3,6 +3,7 @@
 import os
 import runpy
 import sys
+import traceback
 from collections.abc import Callable, Iterable
 from functools import wraps
 from pathlib import Path
@@ -47,7 +48,7 @@ def pairs(form: str, convert: Callable[[str], Any] = str.strip) -> Callable:
     return read
 
 
-def _writable(_context: object, _option: object, path: Path | None) -> Path | None:
+def writable(_context: object, _option: object, path: Path | None) -> Path | None:
     """Found out now, and not when the work is done."""
     if path and str(path) != "-" and not path.exists():
         above = next(folder for folder in path.resolve().parents if folder.exists())
@@ -64,7 +65,7 @@ def _seed(_context: object, _option: object, seed: int) -> int:
 
 def folder_option(description: str, **settings: Any) -> Callable:
     folder = click.Path(file_okay=False, path_type=Path)
-    return click.option("--out", type=folder, callback=_writable, metavar="DIR", help=description, **settings)
+    return click.option("--out", type=folder, callback=writable, metavar="DIR", help=description, **settings)
 
 
 def number_option(*names: str, **settings: Any) -> Callable:
@@ -94,9 +95,19 @@ def load_study(path: Path, trials: Path | None = None) -> "Study":
     """Worlds of one's own are code, so their study is the one that a script names `study`."""
     if path.suffix != ".py":
         return tom.load_study(path, trials=trials)
-    if trials or not isinstance(study := runpy.run_path(str(path)).get("study"), tom.Study):
+    if trials or not isinstance(study := _run_script(path).get("study"), tom.Study):
         raise click.UsageError(f"{path} must set `study` to a tom.Study, with its trials")
     return study
+
+
+def _run_script(path: Path) -> dict[str, Any]:
+    try:
+        return runpy.run_path(str(path))
+    except Exception as error:  # it is the user's code, so any fault in it is theirs to mend
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
+        place = f"{path}, line {lines[-1]}" if lines else path
+        kind = "" if isinstance(error, tom.InputError) else f"{type(error).__name__}: "
+        raise click.ClickException(f"{place}: {kind}{error}") from error
 
 
 def agent_option(*names: str) -> Callable:
@@ -118,7 +129,7 @@ run_options = together(seed_option, device_option)
 csv_option = click.option(
     "--csv",
     type=click.Path(dir_okay=False, allow_dash=True, path_type=Path),
-    callback=_writable,
+    callback=writable,
     help="Write the table here, in place of showing a summary; - is standard output.",
 )
 output_options = together(csv_option, folder_option("Write the tables, posterior.nc and report.html here."))
@@ -180,7 +191,7 @@ def deliver(
     wanted |= beside or {}
     _refuse_inputs(path for path in wanted if path.name != renews)
     if csv and table and str(csv) != "-":
-        wanted = {csv: lambda path: write_csv(table(), path)} | wanted
+        wanted[csv] = lambda path: write_csv(table(), path)
     write_all(wanted)
     if summary and not csv:
         show(summary())

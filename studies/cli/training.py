@@ -8,7 +8,7 @@ import click
 
 import tom
 
-from .options import choice, cluster_options, number_option, pick_workers, protect, run_options
+from .options import choice, cluster_options, number_option, pick_workers, protect, run_options, writable
 
 
 @click.command(
@@ -19,6 +19,7 @@ from .options import choice, cluster_options, number_option, pick_workers, prote
     "--out",
     required=True,
     type=click.Path(path_type=Path),
+    callback=writable,
     help="The policy's file. Its learning curve goes beside it.",
 )
 @click.option("--seconds", type=float, help="How long to learn.  [default: 60]")

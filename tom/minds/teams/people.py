@@ -31,10 +31,10 @@ def make_partner(
     """A simulated person from its name, with any other way of moving that is given. The optimal one keeps its own."""
     if isinstance(given, Player):
         return given.seated(HUMAN)
-    if given not in PEOPLE:
+    if (name := str(given).lower()) not in PEOPLE:
         raise InputError(unknown("partner", given, PEOPLE))
-    person = PEOPLE[given]
-    if given == "optimal":
+    person = PEOPLE[name]
+    if name == "optimal":
         return person
     if agent is None or str(agent).lower() == "boltzmann":  # by name, that keeps the person's own noise
         agent = person.agent
