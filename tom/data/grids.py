@@ -74,7 +74,7 @@ def _workbook(content: bytes, merged: bool) -> dict[str, Grid]:
             sheet = book.get_sheet_by_name(name, load_merged_cells=merged)
             check_size(sheet.total_height, sheet.total_width, cells := cells + sheet.total_height * sheet.total_width)
             grids[name] = grid = [list(map(as_text, row)) for row in sheet.to_python(skip_empty_area=False)]
-            for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():  # an id merged down a block of rows
+            for (top, column), (bottom, _) in sheet.merged_cell_ranges if merged else ():  # an id down its rows
                 for row in grid[top + 1 : bottom + 1]:
                     row[column : column + 1] = grid[top][column : column + 1]
         return grids
