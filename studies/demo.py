@@ -21,7 +21,7 @@ NEXT = {
     "tom prefs kitchen.yaml --out results": "Rewards after every trial, as tables, ArviZ draws and a report.",
     "tom assist kitchen.yaml": "Which change to the kitchen would help this agent?",
     "tom team games.json --partner fickle": "The same game, with a simulated partner who changes goal.",
-    "jupyter lab notebooks": "Five tutorials in Python. They need pip install jupyterlab.",
+    "jupyter lab notebooks": "Five tutorials in Python. First run: pip install jupyterlab ipywidgets",
     "tom --help": "Everything else, such as fitting models to people's ratings, and running experiments.",
 }
 

@@ -14,6 +14,7 @@ from click.testing import CliRunner
 
 import tom
 from tom.studies.cli import main
+from tom.studies.demo import NEXT
 
 
 def run(*arguments, fails=False):
@@ -125,18 +126,37 @@ def test_names_stay_text_in_reports_and_spreadsheets(tmp_path, command, name):
     assert set(written["'@note"]) == {"'-cmd"}
 
 
-def test_the_demo_tells_of_a_reversal(tmp_path):
-    (tmp_path / "campus.yaml").write_text("edited")
-    run("demo", "--out", tmp_path)
-    assert (tmp_path / "campus.yaml").read_text() == "edited"
-    tea = pd.read_csv(tmp_path / "preferences.csv").query("goal == 'tea'")["p_best"].tolist()
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    (folder / "robots.json").write_text("edited")
+    run("demo", "--out", folder)
+    return folder
+
+
+def test_the_demo_shows_the_collaborator_and_leaves_edited_examples_alone(demo):
+    assert (demo / "robots.json").read_text() == "edited"
+    success = pd.read_csv(demo / "team.csv").set_index(["agent", "partner"])["success"]
+    assert success["collaborator"].min() > 0.85 > 0.6 > success["shortest-path", "walker"]
+    for phrase in ("Heading for gym", "collaborator with simulated follower", "What to run next"):
+        assert phrase in words(demo / "report.html")
+    assert len(list(demo.glob("notebooks/*.ipynb"))) == 5
+    assert 20_000 < (demo / "tour.png").stat().st_size < 150_000
+
+
+@pytest.mark.parametrize("command", [command for command in NEXT if re.search(r"\.(yaml|json)", command)])
+def test_what_the_demo_suggests_runs(demo, command, monkeypatch):
+    monkeypatch.chdir(demo)
+    assert len(run(*command.split()[1:]).stdout.splitlines()) > 2
+
+
+def test_the_demo_tells_of_a_reversal(demo):
+    tea = pd.read_csv(demo / "preferences.csv").query("goal == 'tea'")["p_best"].tolist()
     assert 0.5 < tea[0] < tea[1] < 0.9
     assert tea[2] < 0.1
     for phrase in ("trial Wednesday reversed that", "Against it, BOLFI is off by", "What it cannot tell"):
-        assert phrase in words(tmp_path / "report.html")
-    assert table("prefs", tmp_path / "kitchen.yaml", "--beta", 3)["p_best"][::2].tolist() == pytest.approx(
-        tea, abs=0.03
-    )
+        assert phrase in words(demo / "report.html")
+    assert table("prefs", demo / "kitchen.yaml", "--beta", 3)["p_best"][::2].tolist() == pytest.approx(tea, abs=0.03)
 
 
 def test_the_goal_report_says_what_is_clear_and_what_is_not(tmp_path):

@@ -17,6 +17,10 @@ if TYPE_CHECKING:
 MOST_STIMULI = 48
 
 
+def _who(result: "FitResult") -> str:
+    return "Simulated people" if result.simulated else "People"
+
+
 @style()
 def _comparison(result: "FitResult", canvas: Canvas = Figure) -> Figure:
     rows = result.comparison().set_index("model")
@@ -39,7 +43,7 @@ def _comparison(result: "FitResult", canvas: Canvas = Figure) -> Figure:
 
 @style()
 def _scatter(result: "FitResult", canvas: Canvas = Figure) -> Figure:
-    scores = result.comparison().set_index("model")["r"]
+    scores, who = result.comparison().set_index("model")["r"], _who(result)
     columns = math.ceil(len(scores) / 2) if len(scores) > 5 else len(scores)
     side = min(9.3 / columns, 2.3)
     figure = canvas(figsize=(10, math.ceil(len(scores) / columns) * (side + 0.25) + 0.35))
@@ -52,7 +56,7 @@ def _scatter(result: "FitResult", canvas: Canvas = Figure) -> Figure:
         title = f"{name}\n" + (f"r = {scores[name]:.2f}" if np.isfinite(scores[name]) else "")
         axes.set_title(title, fontsize=8.5, pad=3)
         lowest = number + columns >= len(scores)
-        axes.set(xticks=[0, 0.5, 1], yticks=[0, 0.5, 1], xlabel="Predicted" * lowest, ylabel="People" * (column == 0))
+        axes.set(xticks=[0, 0.5, 1], yticks=[0, 0.5, 1], xlabel="Predicted" * lowest, ylabel=who * (column == 0))
         axes.tick_params(labelleft=column == 0, labelbottom=lowest)
     return figure
 
@@ -79,8 +83,8 @@ def _stimuli(result: "FitResult", canvas: Canvas = Figure) -> Figure:
         xlim=(-0.7, len(rows) - 0.3),
         ylabel=f"Share for {short(rows['item'].iloc[0]) if one_item else 'the item'}",
     )
-    entries = {"People, 95% interval": Line2D([], [], **people), "Selected model": Line2D([], [], **model)}
-    legend(figure, entries, loc="upper center", ncols=2)
+    entries = {f"{_who(result)}, 95% interval": Line2D([], [], **people), "Selected model": Line2D([], [], **model)}
+    legend(figure, entries, 40, loc="upper center", ncols=2)
     return figure
 
 

@@ -31,7 +31,7 @@ KINDS = {"choice": "forced choices", "likert": "Likert ratings", "slider": "slid
 
 def section(result: "FitResult") -> Section:
     panel, table = result.folds.panel, result.comparison().set_index("model")
-    noun = "simulated participant" if panel.people.str.startswith("simulated").all() else "participant"
+    noun = "simulated participant" if result.simulated else "participant"
     people = "" if result.ratings.kind == "mean" else f" from {count(len(panel.people), noun)}"
     units = count(len(result.folds.units), "agent" if _chained(result) else "trial")
     captions = {

@@ -46,6 +46,10 @@ class FitResult(Saved):
     def __repr__(self) -> str:
         return self._over_summary(f"FitResult on ratings of {self.about}, for stimuli left out")
 
+    @property
+    def simulated(self) -> bool:
+        return bool(self.folds.panel.people.str.startswith("simulated").all())
+
     def _named(self, name: str | None) -> Fitted:
         if (name := name or self.best) not in self.fitted:
             raise InputError(unknown("model", name, self.fitted))
