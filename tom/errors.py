@@ -1,4 +1,4 @@
-"""The error that users can mend."""
+"""The error that users can mend, and words for messages."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
@@ -34,9 +34,13 @@ def reading_saved(path: object, noun: str) -> Iterator[None]:
             raise InputError(f"this is not {noun}, or it is damaged ({error!r:.100})") from None
 
 
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def repeated(names: Iterable[Hashable]) -> list[Hashable]:
     """Those that are given more than once."""
-    return [name for name, count in Counter(names).items() if count > 1]
+    return [name for name, times in Counter(names).items() if times > 1]
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> str:

@@ -60,13 +60,13 @@ class Ledger:
             if not ours and database.execute("SELECT 1 FROM sqlite_master").fetchone():
                 raise ValueError("it holds something else")
             check_format(database.execute("PRAGMA user_version").fetchone()[0] or FORMAT, FORMAT)
-        database.executescript(f"""
-            PRAGMA application_id = {APPLICATION}; PRAGMA user_version = {FORMAT};
-            PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
-            CREATE TABLE IF NOT EXISTS outcomes (
-                problem TEXT, call TEXT, runs INTEGER, distances BLOB, failure TEXT, seconds REAL,
-                PRIMARY KEY (problem, call)
-            )""")
+            database.executescript(f"""
+                PRAGMA application_id = {APPLICATION}; PRAGMA user_version = {FORMAT};
+                PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
+                CREATE TABLE IF NOT EXISTS outcomes (
+                    problem TEXT, call TEXT, runs INTEGER, distances BLOB, failure TEXT, seconds REAL,
+                    PRIMARY KEY (problem, call)
+                )""")
         return database
 
     @contextmanager

@@ -47,7 +47,9 @@ class Log:
     """Checked when it is made: every step is one that its player can take. `games` and `plays` are keyed by id."""
 
     def __init__(self, games: Iterable[Game], plays: Iterable[Play], *, file: Path | None = None) -> None:
-        self.games, self.plays, self.file = {game.id: game for game in games}, dict[str, Play](), file
+        self.file = file
+        self.games = {game.id: game for game in games}
+        self.plays: dict[str, Play] = {}
         for play in plays:
             with at(self.place(play)):
                 if self.plays.setdefault(play.id, play) is not play:
@@ -142,4 +144,6 @@ def load_study_or_log(path: str | Path, trials: str | Path | None = None) -> Stu
     found = _teams_in(document := read_document(file), file)
     if isinstance(found, list):
         raise InputError(f"{path}: these are games that nobody has played; give a study or a game log")
-    return found or (study_in(document, file) if Path(path).expanduser() == file else load_study(path))
+    if found:
+        return found
+    return load_study(path) if Path(path).expanduser().is_dir() else study_in(document, file)

@@ -100,8 +100,8 @@ class Labelled(Record):
     """A record whose entry may have any other keys, which are its labels."""
 
     labels: Annotated[dict[str, Any], Notes] = Field(default_factory=dict)
+    # Beside one of these keys itself, a label such as `word` or `pid` cannot be a slip for it.
     unmistakable: ClassVar[tuple[str, ...]]
-    """Beside one of these keys itself, a label such as `word` or `pid` cannot be a slip for it."""
 
     @classmethod
     def from_entry(cls, entry: object) -> Self:

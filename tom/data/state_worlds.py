@@ -3,7 +3,7 @@
 import copy
 import math
 import numbers
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,9 +53,12 @@ class StateWorld(Pictured):
         parameters: Mapping[str, Any] | None = None,
         id: str = "world",
     ) -> None:
-        self.id, self.start, self.parameters, self.known = str(id), start, dict(parameters or {}), dict[str, float]()
+        self.id, self.start = str(id), start
+        self.parameters = dict(parameters or {})
+        self.known: dict[str, float] = {}
+        self.states: list[Any] = []
+        self._numbers: dict[Any, int] = {}
         with at(f"world {self.id!r}"):
-            self.states, self._numbers = list[Any](), dict[Any, int]()
             self._number(start)
             self.moves, self.table = self._explore(successors)
             self.goals = {str(name): self._goal(name, goal) for name, goal in goals.items()}
@@ -86,12 +89,13 @@ class StateWorld(Pictured):
         return number
 
     def _explore(self, successors: Successors) -> tuple[tuple[str, ...], Table]:
-        actions, amounts, steps, outcomes, widest = dict[str, int](), {0.0: 0, 1.0: 1}, [], [], 1
+        actions: dict[str, int] = {}
+        amounts: dict[Amount, int] = {0.0: 0, 1.0: 1}
+        steps, outcomes, widest = [], [], 1
 
         def amount(given: Any) -> int:
-            if not (
-                callable(given) or isinstance(given, str) or (isinstance(given, numbers.Real) and math.isfinite(given))
-            ):
+            is_number = isinstance(given, numbers.Real) and math.isfinite(given)
+            if not (is_number or isinstance(given, str) or callable(given)):
                 raise InputError(f"{given!r:.40} is not a number, a parameter's name or a function of the parameters")
             return amounts.setdefault(given, len(amounts))
 
@@ -108,18 +112,15 @@ class StateWorld(Pictured):
                     outcomes.append((0, action, number, self._number(step.to), 1, 1))
                     continue
                 real = step.to if isinstance(step.to, dict) else {step.to: 1.0}
-                if (
-                    not all(isinstance(p, numbers.Real) and p >= 0 for p in real.values())
-                    or abs(sum(real.values()) - 1) > 1e-6
-                ):
+                if not _are_chances(real.values()):
                     raise InputError(
                         f"the chances of {name!r} in {state!r:.60} must be numbers from 0 up that sum to 1"
                     )
                 believed = step.expected or real
-                for k, to in enumerate(ends := [to for to in real | believed if real.get(to) or believed.get(to)]):
-                    outcomes.append(
-                        (k, action, number, self._number(to), amount(real.get(to, 0)), amount(believed.get(to, 0)))
-                    )
+                ends = [to for to in real | believed if real.get(to) or believed.get(to)]
+                for k, to in enumerate(ends):
+                    chances = amount(real.get(to, 0)), amount(believed.get(to, 0))
+                    outcomes.append((k, action, number, self._number(to), *chances))
                 widest = max(widest, len(ends))
             if widest * len(actions) * len(self.states) > MAX_TABLE:
                 raise InputError(f"states times action names times outcomes may be at most {MAX_TABLE:,}")
@@ -199,14 +200,30 @@ class StateWorld(Pictured):
         return Trial(id=id, world=self.id, **fields).model_copy(update={"path": tuple(states)})
 
 
+def _are_chances(values: Collection[Any]) -> bool:
+    return all(isinstance(p, numbers.Real) for p in values) and abs(sum(values) - 1) <= 1e-6 and min(values) >= 0
+
+
 def _table(shape: tuple[int, int, int], steps: list[tuple], outcomes: list[tuple], amounts: list[Amount]) -> Table:
     allowed, costs, rewards = np.zeros(shape[1:], bool), np.ones(shape[1:], int), np.zeros(shape[1:], int)
-    successors, chances, expected = np.tile(np.arange(shape[2]), (*shape[:2], 1)), *np.zeros((2, *shape), int)
+    action, state, cost, reward = np.array(steps).T
+    allowed[action, state] = True
+    costs[action, state], rewards[action, state] = cost, reward
+
+    successors = np.tile(np.arange(shape[2]), (*shape[:2], 1))
+    chances, expected = np.zeros((2, *shape), int)
     chances[0] = expected[0] = 1  # a dead end leads to itself
-    action, state, *paid = np.array(steps).T
-    allowed[action, state], (costs[action, state], rewards[action, state]) = True, paid
     k, action, state, *led = np.array(outcomes).T
     successors[k, action, state], chances[k, action, state], expected[k, action, state] = led
+
     allowed[0] |= ~allowed.any(0)
-    stand_in = np.where(allowed, np.arange(shape[1])[:, None], allowed.argmax(0)), np.arange(shape[2])
-    return Table(allowed, *(a[..., *stand_in] for a in (successors, chances, expected, costs, rewards)), amounts)  # type: ignore[call-arg, arg-type]
+    stand_in = (..., np.where(allowed, np.arange(shape[1])[:, None], allowed.argmax(0)), np.arange(shape[2]))
+    return Table(
+        allowed,
+        successors[stand_in],
+        chances[stand_in],
+        expected[stand_in],
+        costs[stand_in],
+        rewards[stand_in],
+        amounts,
+    )

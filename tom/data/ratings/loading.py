@@ -13,7 +13,7 @@ from tom.data.grids import as_text
 from tom.data.names import loose
 from tom.data.sheets import Sheet, join, number, read_sheet, sheet_of
 from tom.data.study import Study
-from tom.errors import InputError, at, unknown
+from tom.errors import InputError, at, count, unknown
 
 from . import matching
 from .answers import Answers
@@ -122,16 +122,11 @@ def _in_order(table: pd.DataFrame, targets: Targets) -> pd.DataFrame:
 
 def _counts(table: pd.DataFrame, dropped: pd.DataFrame) -> list[str]:
     people = table["participant"][table["participant"] != ""].nunique()
-    kept = f"Kept {_count(len(table), 'rating')} of {_count(table['trial'].nunique(), 'trial')}"
-    reasons = ", ".join(f"{reason} ({count:,})" for reason, count in dropped["reason"].value_counts().items())
-    return [
-        kept + f" by {_count(people, 'participant')}" * bool(people) + ".",
-        *[f"Dropped: {reasons}."] * bool(reasons),
-    ]
-
-
-def _count(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    kept = f"Kept {count(len(table), 'rating')} of {count(table['trial'].nunique(), 'trial')}"
+    notes = [f"{kept} by {count(people, 'participant')}." if people else f"{kept}."]
+    if reasons := [f"{reason} ({rows:,})" for reason, rows in dropped["reason"].value_counts().items()]:
+        notes.append(f"Dropped: {', '.join(reasons)}.")
+    return notes
 
 
 def _listed(names: Iterable[str] | None) -> list[str]:

@@ -1,6 +1,7 @@
 """Matching answers to the study's trials, steps and goals."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import pandas as pd
 
@@ -29,7 +30,7 @@ def exclude_participants(answers: Answers, names: Sequence[str]) -> None:
 
 def drop_summaries(answers: Answers) -> None:
     """Rows such as `Total`, below the participants' own."""
-    summary = answers.sheet.each(lambda name: name.lower().rstrip(":") in _SUMMARIES, answers.live["participant"])
+    summary = answers.sheet.test(lambda name: name.lower().rstrip(":") in _SUMMARIES, answers.live["participant"])
     if not summary.all():
         answers.drop(summary, "summary row", str, "participant")
 
@@ -78,17 +79,15 @@ def name_choices(answers: Answers, targets: Targets, labels: Sequence[str], ones
 
 
 def match(answers: Answers, targets: Targets) -> None:
-    """Keep the answers that the study has a place for. Choices are left with no item and their goal in `chosen`."""
+    """Keep the answers that the study has a place for. Choices are left with no item and their goal in `goal`."""
     live, each = answers.live, answers.sheet.each
-    live["typed_trial"], live["trial"] = live["trial"], each(targets.trial, live["trial"])
+    live["typed_trial"] = live["trial"]
+    live["trial"] = each(targets.trial, live["trial"])
     live["choice"] = live["item"] == ""
     live["typed_item"] = live["item"].mask(live["choice"], live["value"].to_numpy())
     live["goal"] = each(targets.item, live["trial"], live["typed_item"])
     live["item"] = live["goal"].mask(live["choice"], "")
-    live["typed_step"], live["step"] = (
-        live["step"],
-        each(lambda *key: _step(targets, *key), live["trial"], live["step"]),
-    )
+    live["step"] = each(partial(_step, targets), live["trial"], live["step"])
     if (live["participant"] == "").all():  # before any are dropped, so that a skipped answer keeps its turn
         live["turn"] = live.groupby([*CELL, "about"], sort=False).cumcount().to_numpy() + 1
 
