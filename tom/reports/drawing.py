@@ -177,17 +177,18 @@ def draw_map(axes: Axes, world: AnyWorld, path: Sequence[Any], goal_looks: dict[
     """Walls, goals, and the path from a hollow circle to an arrowhead. A ring marks a pause, and dots a gap."""
     if isinstance(world, StateWorld):
         return _list_steps(axes, world, path)
-    size = max(0.68 * min(draw_floor(axes, world), 26), 7)
+    cell_size = min(draw_floor(axes, world), 26)
+    size = max(0.68 * cell_size, 7)
     alike = defaultdict(list)
     for goal, cell in world.goals.items():
         alike[goal_looks[goal]].append(cell[::-1])
     for look, cells in alike.items():
         axes.plot(*np.transpose(cells), look.marker, color=look.colour, ms=size, markeredgewidth=0, clip_on=False)
     if path:
-        _draw_path(axes, world, path, size)
+        _draw_path(axes, world, path, size, min(0.75 * size, 2 * cell_size))
 
 
-def _draw_path(axes: Axes, world: World, path: Sequence[Any], size: float) -> None:
+def _draw_path(axes: Axes, world: World, path: Sequence[Any], size: float, ring: float) -> None:
     steps = [step for step, place in enumerate(path) if not is_gap(place)]
     cells = np.array([path[step] for step in steps], float)[:, ::-1]
     paused = (np.diff(cells, axis=0) == 0).all(1)
@@ -203,7 +204,7 @@ def _draw_path(axes: Axes, world: World, path: Sequence[Any], size: float) -> No
     unseen = np.stack([line[breaks - 1], line[breaks], np.nan * line[breaks]], 1).reshape(-1, 2)
     axes.plot(*unseen.T, ":", color=INK, linewidth=1)
     rings = np.unique(cells[1:][paused], axis=0)
-    axes.plot(*rings.T, "o", color=INK, markersize=0.75 * size, markerfacecolor="none", markeredgewidth=0.6)
+    axes.plot(*rings.T, "o", color=INK, markersize=ring, markerfacecolor="none", markeredgewidth=0.6)
     start = INK if steps[0] else "white"
     axes.plot(*line[0], "o", color=INK, markersize=0.5 * size, markerfacecolor=start, markeredgewidth=1.2)
     if len(line) > 1:

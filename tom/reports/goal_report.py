@@ -17,13 +17,15 @@ if TYPE_CHECKING:
     from tom.results.goals import GoalResult
 
 CLEAR, LEANING = 0.95, 0.7
-MOST_CARDS = 40
+MOST_CARDS, MOST_CELLS = 40, 2_000_000  # each card holds its whole map
 
 
 def section(result: "GoalResult") -> Section:
     study, summary = result.study, result.summary().set_index("trial")
     open_question = summary[[len(study.worlds[trial.world].goals) > 1 for trial in study]]
     shown = list(study.trials)[: MOST_CARDS if len(open_question) else 6]
+    cells = np.cumsum([study.worlds[study.trials[name].world].size for name in shown])
+    shown = shown[: max(1, int((cells <= MOST_CELLS).sum()))]
     cards = [Card(name, _story(result.belief(name)), image(goal_figure(result, name, Figure))) for name in shown]
     caption = (
         "Each map shows the path from a hollow circle to an arrowhead; a ring marks a move spent in place. Beside it "

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patheffects import withStroke
 from PIL import Image
 
 from tom.data.games import Game
@@ -61,7 +62,9 @@ def draw_game(figure: Figure, box: tuple[float, ...], game: Game, paths: Sequenc
         axes.plot(*trail[0], "o", color=colour, markersize=0.2 * size)
         if path[-1] in world.goals.values():  # an outline, to leave the goal in view
             axes.plot(x, y, LOOKS[player][1], color=colour, mfc="none", mew=1.6, ms=max(1.05 * size, 11), clip_on=False)
-            axes.annotate(player, trail[0], (0, 0.2 * size), textcoords="offset points", ha="center", size=8, zorder=5)
+            halo = [withStroke(linewidth=2, foreground="white")]
+            label: dict = {"ha": "center", "size": 8, "zorder": 5, "path_effects": halo}
+            axes.annotate(player, trail[0], (0, 0.2 * size), textcoords="offset points", **label)
             continue
         axes.plot(x, y, markersize=max(0.62 * size, 7), zorder=4, **_player_look(player))
         letters: dict = {"fontsize": max(0.3 * size, 4), "weight": "bold", "color": INK if is_ai else "white"}

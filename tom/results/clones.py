@@ -60,7 +60,9 @@ class CloneResult(Saved):
         rows = self._moves[(self._moves["model"] == (model or self.chosen)) & (self._moves["split"] == "test")]
         return rows[["trial", "step", "probability", "top", "participant"]].reset_index(drop=True)
 
-    table = predictions
+    def table(self) -> pd.DataFrame:
+        """The chosen model's `predictions`."""
+        return self.predictions()
 
     def summary(self) -> pd.DataFrame:
         """Each model's `nats` a move and `accuracy` on the people held out, with 95% intervals."""

@@ -72,7 +72,9 @@ class FitResult(Saved):
         }
         return pd.concat(parts, names=["model"]).reset_index("model").reset_index(drop=True)
 
-    table = predictions
+    def table(self) -> pd.DataFrame:
+        """The `predictions`."""
+        return self.predictions()
 
     def summary(self) -> pd.DataFrame:
         """The main columns of `comparison`."""
