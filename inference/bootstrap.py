@@ -2,12 +2,19 @@
 
 import numpy as np
 
+AT_ONCE = 2**20  # resamples times units
+
 
 def resampled_totals(sums: np.ndarray, seed: int, resamples: int = 2000) -> np.ndarray:
     """From each unit's `sums [units, ...]` to the totals `[resamples, ...]` of units drawn with replacement."""
     generator, units = np.random.default_rng(seed), len(sums)
-    counts = (np.bincount(generator.integers(units, size=units), minlength=units) for _ in range(resamples))
-    return np.stack([np.tensordot(count, sums, 1) for count in counts])
+    batch, totals = max(1, AT_ONCE // units), []
+    for first in range(0, resamples, batch):
+        drawn = generator.integers(units, size=(min(batch, resamples - first), units))
+        places = drawn + units * np.arange(len(drawn))[:, None]
+        counts = np.bincount(places.ravel(), minlength=drawn.size).reshape(drawn.shape)
+        totals.append(np.tensordot(counts, sums, 1))
+    return np.concatenate(totals)
 
 
 def interval(values: np.ndarray) -> np.ndarray:

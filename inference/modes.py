@@ -8,44 +8,68 @@ from torch import Tensor
 Losses = Callable[[Tensor, Tensor], Tensor]
 """From points `[n, D]` and the numbers `[n]` of their problems to differentiable losses `[n]`."""
 
+MOST_STEPS = 400
+
 
 @torch.enable_grad()
-def _evaluate(losses: Losses, points: Tensor, problems: Tensor) -> tuple[Tensor, Tensor]:
-    loss = losses(points := points.clone().requires_grad_(), problems)
-    return loss.detach(), torch.autograd.grad(loss.sum(), points)[0]
+def _evaluate(losses: Losses, points: Tensor, problems: Tensor, at_once: int) -> tuple[Tensor, Tensor]:
+    """The losses and their gradients. What a gradient needs is held for only `at_once` points at a time."""
+    values, slopes = [], []
+    for part, numbers in zip(points.split(at_once), problems.split(at_once), strict=True):
+        variable = part.clone().requires_grad_()
+        loss = losses(variable, numbers)
+        values.append(loss.detach())
+        slopes.append(torch.autograd.grad(loss.sum(), variable)[0])
+    return torch.cat(values), torch.cat(slopes)
 
 
-def hessian(losses: Losses, point: Tensor) -> Tensor:
+def hessian(losses: Losses, point: Tensor, at_once: int = 1024) -> Tensor:
     """Of the first problem, by differences of gradients: second derivatives of sums in log space overflow."""
     nudges = 1e-4 * torch.eye(len(point), dtype=point.dtype, device=point.device)
     first = torch.zeros(2 * len(point), dtype=torch.long, device=point.device)
-    above, below = _evaluate(losses, point + torch.cat([nudges, -nudges]), first)[1].chunk(2)
+    above, below = _evaluate(losses, point + torch.cat([nudges, -nudges]), first, at_once)[1].chunk(2)
     return (above - below + (above - below).T) / 4e-4
 
 
-def minimise(losses: Losses, start: Tensor, *, tolerance: float = 1e-5, most_steps: int = 400) -> Tensor:
-    """The local minimum `[problems, D]` of each problem. A problem ends when a step promises less than `tolerance`."""
-    point, going = start.clone(), torch.arange(len(start), device=start.device)
-    loss, slope = _evaluate(losses, point, going)
-    eye = torch.eye(start.shape[1], dtype=start.dtype, device=start.device)
-    inverse, stride = eye.repeat(len(start), 1, 1), torch.ones_like(loss)
-    for _ in range(most_steps):
-        step = -(inverse[going] @ slope[going, :, None])[..., 0]
-        step *= stride[going, None] / step.norm(dim=1, keepdim=True).clamp(min=1)  # never further than 1
-        promise = -(step * slope[going]).sum(1)
-        going, step, promise = (values[promise > tolerance] for values in (going, step, promise))
-        if not len(going):
-            break
-        new_loss, new_slope = _evaluate(losses, point[going] + step, going)
-        better = (new_loss < loss[going] - 1e-4 * promise) & new_slope.isfinite().all(1)
-        # A step that failed still shows the curvature along it.
-        change = (new_slope - slope[going]).nan_to_num(0, 0, 0)
-        curvature = (step * change).sum(1)[:, None, None]
-        turn = eye - step[:, :, None] * change[:, None] / curvature
-        updated = turn @ inverse[going] @ turn.mT + step[:, :, None] * step[:, None] / curvature
-        inverse[going] = torch.where(curvature > 1e-10, updated, inverse[going])
-        stride[going] = torch.where(better, 1.0, stride[going] / 2)
-        moved = going[better]
-        point[moved] += step[better]
-        loss[moved], slope[moved] = new_loss[better], new_slope[better]
-    return point
+class Descent:
+    """Where each problem stands, `points [problems, D]`, and what has been learned of its curvature on the way."""
+
+    def __init__(self, start: Tensor, at_once: int = 1024) -> None:
+        self.points, self._at_once = start.clone(), at_once
+        self._eye = torch.eye(start.shape[1], dtype=start.dtype, device=start.device)
+        self._inverse_hessians = self._eye.repeat(len(start), 1, 1)
+
+    def minimise(self, losses: Losses, tolerance: float) -> Tensor:
+        """Go on to each problem's local minimum, and return `points`. A problem ends when a step promises less than
+        `tolerance`. If the losses then change a little, a second call needs only a few steps."""
+        going = torch.arange(len(self.points), device=self.points.device)
+        loss, slope = _evaluate(losses, self.points, going, self._at_once)
+        stride = torch.ones_like(loss)
+        for _ in range(MOST_STEPS):
+            step = -(self._inverse_hessians[going] @ slope[going, :, None])[..., 0]
+            step *= stride[going, None] / step.norm(dim=1, keepdim=True).clamp(min=1)  # never further than 1
+            promise = -(step * slope[going]).sum(1)
+            going, step, promise = (values[promise > tolerance] for values in (going, step, promise))
+            if not len(going):
+                break
+            new_loss, new_slope = _evaluate(losses, self.points[going] + step, going, self._at_once)
+            # A step that failed still shows the curvature along it.
+            self._learn(going, step, (new_slope - slope[going]).nan_to_num(0, 0, 0))
+            better = (new_loss < loss[going] - 1e-4 * promise) & new_slope.isfinite().all(1)
+            stride[going] = torch.where(better, 1.0, stride[going] / 2)
+            moved = going[better]
+            self.points[moved] += step[better]
+            loss[moved], slope[moved] = new_loss[better], new_slope[better]
+        return self.points
+
+    def _learn(self, problems: Tensor, step: Tensor, change_of_slope: Tensor) -> None:
+        before = self._inverse_hessians[problems]
+        curvature = (step * change_of_slope).sum(1)[:, None, None]
+        turn = self._eye - step[:, :, None] * change_of_slope[:, None] / curvature
+        updated = turn @ before @ turn.mT + step[:, :, None] * step[:, None] / curvature
+        self._inverse_hessians[problems] = torch.where(curvature > 1e-10, updated, before)
+
+
+def minimise(losses: Losses, start: Tensor, *, tolerance: float = 1e-5, at_once: int = 1024) -> Tensor:
+    """The local minimum `[problems, D]` of each problem."""
+    return Descent(start, at_once).minimise(losses, tolerance)

@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.special import expit
 
-from .metropolis import CHAINS, DRAWS, GOOD_R_HAT, GOOD_SIZE, diagnostics
+from .metropolis import CHAINS, DRAWS, have_mixed
 
 MEAN_SD, SPREAD_SD = 3.0, 1.0  # the priors, in log odds: normal for a group's mean, half-normal for a factor's sd
 WARM_UP, MOST_BATCHES = 300, 10
@@ -22,20 +22,23 @@ class _Factor:
     """Arrays have the chains last."""
 
     def __init__(self, levels: np.ndarray, sd: np.ndarray, information: np.ndarray) -> None:
-        self.of, self.sd = np.unique(levels, return_inverse=True)[1], sd
+        self.sd = sd
+        self.of = np.unique(levels, return_inverse=True)[1]  # each observation's level
         self.total = _summing(self.of)
-        self.effects, self.information = np.zeros((self.total.shape[0], CHAINS)), (self.total @ information)[:, None]
+        self.effects = np.zeros((self.total.shape[0], CHAINS))
+        self.information = (self.total @ information)[:, None]
 
 
 def _summing(index: np.ndarray, size: int | None = None) -> sparse.csr_array:
-    return sparse.csr_array(
-        (np.ones(len(index)), (index, np.arange(len(index)))), (size or index.max() + 1, len(index))
-    )
+    """The matrix that sums the rows that share an `index`."""
+    shape = (size or index.max() + 1, len(index))
+    return sparse.csr_array((np.ones(len(index)), (index, np.arange(len(index)))), shape)
 
 
 class _Chains:
     def __init__(self, won: np.ndarray, group: np.ndarray, factors: list[np.ndarray], seed: int) -> None:
-        self.luck, self.sign = np.random.default_rng(seed), (1 - 2.0 * won)[:, None]
+        self.luck = np.random.default_rng(seed)
+        self.sign = (1 - 2.0 * won)[:, None]
         rate = ((np.bincount(group, won) + 1) / (np.bincount(group) + 2))[group]
         sds = [np.full(CHAINS, MEAN_SD), *self.luck.uniform(0.1, 1.5, (len(factors), CHAINS))]
         self.factors = [
@@ -118,7 +121,6 @@ def group_rates(
         draws = np.array(kept[:: len(kept) // DRAWS]).transpose(2, 0, 1)
         means, sds = np.split(draws, [len(chains.factors[0].effects)], -1)
         rate = expit(means[..., None] + np.linalg.norm(sds, axis=-1)[..., None, None] * nodes) @ weights / weights.sum()
-        r_hat, size = diagnostics(rate)
-        if r_hat.max() <= GOOD_R_HAT and size.min() >= GOOD_SIZE:
+        if have_mixed(rate):
             break
     return {"rate": rate, "log_odds": means} | {f"{name}_sd": sds[..., n] for n, name in enumerate(factors)}

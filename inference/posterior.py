@@ -16,6 +16,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from .arrays import reuse_freed_memory
 from .logspace import LOG_ZERO, Impossible, is_impossible, with_infinities
 from .particles import LogLikelihood, Particles
 from .priors import Prior, PriorLike
@@ -51,6 +52,7 @@ class Posterior:
     """
 
     def __init__(self, prior: PriorLike, *, seed: int = 0, device: torch.device | str = "cpu") -> None:
+        reuse_freed_memory()
         self.prior = Prior(prior)
         self.seed, self.device = seed, torch.device(device)
         self.observations: tuple[Observation, ...] = ()

@@ -19,9 +19,10 @@ METRIC_SCALE = 8.0
 
 def matern(a: Tensor, b: Tensor) -> Tensor:
     """The Matern 3/2 correlation of each row of `a` with each row of `b`, at length 1."""
-    squared = torch.addmm(a.square().sum(1, keepdim=True) + b.square().sum(1), a, b.T, alpha=-2)
-    reach = (3 * squared).clamp(min=1e-24).sqrt()
-    return (1 + reach) * (-reach).exp()
+    squared = torch.addmm(a.square().sum(1, keepdim=True) + b.square().sum(1), a, b.T, beta=3, alpha=-6)
+    reach = squared.clamp_(min=1e-24).sqrt()
+    decay = reach.neg().exp_()
+    return torch.addcmul(decay, decay, reach)
 
 
 def draws(covariance: Tensor, n: int, generator: torch.Generator) -> Tensor:
@@ -91,20 +92,26 @@ def fit(
 ) -> GaussianProcess:
     """Climb the marginal likelihood, from an earlier fit's hyperparameters if there is one."""
     from scipy.optimize import minimize
+    from scipy.spatial.distance import cdist
 
-    d, scale = inputs.shape[1], float(targets.var(correction=0)) + float(known_noise.mean()) + 1e-12
+    d = inputs.shape[1]
+    scale = float(targets.var(correction=0)) + float(known_noise.mean()) + 1e-12
     x, known = inputs.cpu().numpy(), known_noise.cpu().numpy() / scale
     y = (targets - targets.mean()).cpu().numpy()[:, None] / math.sqrt(scale)
-    kernel, likelihood, inference, threads = _gpy(d)
+    kernel, likelihood, inference, threads = _gpy()
 
     def loss(vector: np.ndarray) -> tuple[float, np.ndarray]:
-        metric, (signal, noise) = vector[2:].reshape(d, d), np.exp(vector[:2])
+        """Of the logs of the signal and the noise, followed by the metric."""
+        signal, noise = np.exp(vector[:2])
+        metric = vector[2:].reshape(d, d)
         z = x @ metric
-        shape = kernel.K(z)
-        _, evidence, slopes = inference.inference(kernel, z, likelihood, y, K=signal * shape, variance=known + noise)
+        apart = cdist(z, z)
+        covariance = signal * kernel.K_of_r(apart)
+        _, evidence, slopes = inference.inference(kernel, z, likelihood, y, K=covariance, variance=known + noise)
         slope = slopes["dL_dK"]
-        by_metric = signal * x.T @ kernel.gradients_X(slope, z) - metric / METRIC_SCALE**2
-        gradient = [signal * (slope * shape).sum() - vector[0], noise * np.trace(slope), *by_metric.ravel()]
+        pull = 2 * signal * slope * kernel.dK_dr(apart) / apart.clip(1e-100)
+        by_metric = x.T @ (pull.sum(1, keepdims=True) * z - pull @ z) - metric / METRIC_SCALE**2
+        gradient = [(slope * covariance).sum() - vector[0], noise * np.trace(slope), *by_metric.ravel()]
         return (vector[0] ** 2 + (metric**2).sum() / METRIC_SCALE**2) / 2 - float(evidence), -np.array(gradient)
 
     start = start or Hyperparameters((3 / math.sqrt(d) * np.eye(d)).tolist(), scale, 0.03 * scale)
@@ -115,16 +122,15 @@ def fit(
         options = {"maxfun": iterations, "ftol": 1e-4}
         best = minimize(loss, first.clip(*bounds.T), jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
     signal, noise = (np.exp(best[:2]) * scale).tolist()
-    return GaussianProcess(
-        inputs, targets, known_noise, Hyperparameters(best[2:].reshape(d, d).tolist(), signal, noise)
-    )
+    hyper = Hyperparameters(best[2:].reshape(d, d).tolist(), signal, noise)
+    return GaussianProcess(inputs, targets, known_noise, hyper)
 
 
 @cache
-def _gpy(dimensions: int) -> tuple:
+def _gpy() -> tuple:
     """GPy's parts, without its model class: that has no full metric, and spends most of a fit on bookkeeping."""
     import GPy
     from threadpoolctl import ThreadpoolController
 
     inference = GPy.inference.latent_function_inference.ExactGaussianInference()
-    return GPy.kern.Matern32(dimensions), GPy.likelihoods.Gaussian(), inference, ThreadpoolController()
+    return GPy.kern.Matern32(1), GPy.likelihoods.Gaussian(), inference, ThreadpoolController()

@@ -7,17 +7,14 @@ the goals. For preferences, an agent is a sequence, a trial is an observation an
 import itertools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from tom.data.worlds import World
 from tom.errors import InputError
-from tom.inference.arrays import distinct_columns
 from tom.inference.logspace import safe_log
 from tom.inference.priors import Uniform
 
@@ -26,67 +23,11 @@ from ..arena import Situation, trails
 from ..behaviour import Behaviour
 from ..preferences import episodes, prior_of
 from ..walks import Walks
+from .likelihood import Likelihood, Steps
 from .panel import Panel
 
-RESOLUTION = 1 / 2520  # steps whose scores agree to this are worked out once; halves to ninths stay exact
-WORST_SCORE = -1e4
 MOST_SETTINGS, JOINT_POINTS = 32, 1024  # of unknown costs, for goals; and of them and rewards, for preferences
 POINTS = {1: 1, 2: 128, 3: 768, 4: 3840}  # sets of rewards, by the number of goals
-
-
-@dataclass(frozen=True)
-class Steps:
-    """Steps `[N, 1]` under hypotheses `[1, H]`, and the observation `[N]` to which each belongs."""
-
-    behaviour: Behaviour
-    now: Situation
-    reached: Tensor
-    observation: np.ndarray
-    first_hypothesis: int = 0
-
-
-class Likelihood:
-    """An agent's scores are worked out once. Beta multiplies them, so trying another needs no planning."""
-
-    def __init__(self, steps: Iterable[Steps], observations: int, hypotheses: int) -> None:
-        columns, rows, moves = [], [], 0
-        for part in steps:
-            behaviour, now = part.behaviour, part.now
-            scores, chance = behaviour.intended(now), behaviour.mdp.chance(now.state, part.reached)
-            scores, moves = (scores - scores.amax(0)).clamp(min=WORST_SCORE), max(moves, len(scores))
-            # An agent on its goal means to rest, whichever move it would score highest.
-            meant = torch.where(behaviour.task.arrived(now.state, now.draw), part.reached == now.state, chance)
-            tables = scores, meant.expand_as(scores), behaviour.by_chance(now, chance).expand_as(scores[:1])
-            columns.append([(table.flatten(1) / RESOLUTION).round().long() for table in tables])
-            hypothesis = now.draw + part.first_hypothesis
-            rows.append((now.draw.new_tensor(part.observation)[:, None] * hypotheses + hypothesis).flatten())
-        padded = (
-            torch.cat(
-                [
-                    pad(scores, lack := (0, 0, 0, moves - len(scores)), value=WORST_SCORE / RESOLUTION),
-                    pad(meant, lack),
-                    by_chance,
-                ]
-            )
-            for scores, meant, by_chance in columns
-        )
-        distinct, case = distinct_columns(torch.cat(list(padded), 1))
-        scores, meant, self._by_chance = (RESOLUTION * distinct[..., None].double()).split(moves)
-        used = (scores > WORST_SCORE + 1).any(1)[:, 0]
-        self._scores, self._meant, self._shape = scores[used], meant[used], (observations, hypotheses, -1)
-        where, size = torch.stack([torch.cat(rows), case]), (observations * hypotheses, distinct.shape[1])
-        ones = torch.ones_like(case, dtype=torch.float64)
-        self._counts = torch.sparse_coo_tensor(where, ones, size, device=case.device, check_invariants=False).coalesce()
-        self.size = self._scores.numel() + 2 * observations * hypotheses
-
-    def __call__(self, beta: Tensor, lapse: Tensor) -> Tensor:
-        """The log likelihood `[observations, B, H]`."""
-        scores, meant, by_chance, counts = (
-            t.to(beta.dtype) for t in (self._scores, self._meant, self._by_chance, self._counts)
-        )
-        weights = (scores * beta).clamp(min=-60).exp()  # past that, exp is slow and the lapse hides the difference
-        chance = torch.lerp((weights * meant).sum(0) / weights.sum(0), by_chance[0], lapse)
-        return (counts @ chance.clamp(min=1e-30).log()).view(self._shape).mT
 
 
 class Evidence(ABC):

@@ -10,15 +10,19 @@ from torch import Tensor
 
 from tom.errors import InputError, unknown
 from tom.inference import metropolis
-from tom.inference.modes import Losses, hessian, minimise
+from tom.inference.arrays import reuse_freed_memory
+from tom.inference.modes import Descent, Losses, hessian, minimise
 from tom.inference.pyro_tools import seeded
 
 from .observers import ObserverModel
 from .parameters import Values
 from .responses import Response
 
-AT_ONCE = 2**22
-"""Numbers in one batch of settings on a CPU, to stay near its cache. A GPU takes 64 times more."""
+IN_CACHE = 2**18
+"""Numbers in one array of a batch of settings on a CPU. A GPU takes 64 times more."""
+
+IN_MEMORY = 2**21
+"""The same for all the arrays of a batch whose gradient is wanted, which are kept until then."""
 
 STARTS = 6
 
@@ -30,9 +34,18 @@ class RatingModel:
     """
 
     def __init__(self, observer: ObserverModel, response: Response) -> None:
-        self.observer, self.response, self.panel = observer, response, response.panel
-        self.parameters, self.device = observer.parameters | response.parameters, response.panel.device
-        self._batch = max(16, AT_ONCE * (1 if self.device.type == "cpu" else 64) // (observer.size + response.size))
+        self.observer, self.response = observer, response
+        self.panel, self.device = response.panel, response.panel.device
+        self.parameters = observer.parameters | response.parameters
+        reuse_freed_memory()
+
+    def _batch(self, size: int, budget: int = IN_CACHE, least: int = 16) -> int:
+        """How many settings to take at once, if each has `size` numbers."""
+        return max(least, budget * (1 if self.device.type == "cpu" else 64) // max(size, 1))
+
+    @property
+    def _gradients_at_once(self) -> int:
+        return self._batch(self.observer.size + self.response.size, IN_MEMORY, least=4)
 
     def __call__(self, *, observed: bool = True) -> Tensor:
         """Run the model, on the ratings or forward."""
@@ -66,15 +79,23 @@ class RatingModel:
 
     def log_likelihood(self, points: Tensor, used: Tensor | None = None) -> Tensor:
         """`[points, groups]`, of all the moments or of those that `used [points, M]` marks."""
-        used = points.new_ones(len(points), len(self.panel.moments)) if used is None else used.to(points)
-        parts = zip(map(self.values, points.split(self._batch)), used.split(self._batch), strict=True)
-        return torch.cat([self.response.log_likelihood(v, self.observer.beliefs(v), u.T).T for v, u in parts])
+        fits = []
+        for rows in _slices(len(points), self._batch(max(self.observer.size, self.panel.asked.numel()))):
+            values = self.values(points[rows])
+            belief = self.observer.beliefs(values)
+            marks = None if used is None else used[rows].to(points).T
+            for part in _slices(belief.shape[-1], self._batch(self.response.width)):
+                some = {name: value[part] for name, value in values.items()}
+                fits.append(
+                    self.response.log_likelihood(some, belief[..., part], None if marks is None else marks[:, part])
+                )
+        return torch.cat(fits, 1).T
 
-    def _losses(self, used: Tensor, power: Tensor) -> Losses:
-        """Minus the log posterior, for each row of `used` with its likelihood raised to its `power`."""
+    def _losses(self, used: Tensor, dispersion: Tensor) -> Losses:
+        """Minus the log posterior, for each row of `used` with its log likelihood divided by its `dispersion`."""
 
         def losses(points: Tensor, rows: Tensor) -> Tensor:
-            return points.square().sum(1) / 2 - power[rows] * self.log_likelihood(points, used[rows]).sum(1)
+            return points.square().sum(1) / 2 - self.log_likelihood(points, used[rows]).sum(1) / dispersion[rows]
 
         return losses
 
@@ -84,47 +105,55 @@ class RatingModel:
         Asking more people about the same stimuli does not average out the model's own error on each. Counted as if it
         did, the ratings would overrule any prior, and a few parameters would bend to every stimulus's quirks.
         """
-        panel, counted = self.panel, used.cpu().numpy()[:, self.panel.moment]
-        raters, rating = np.bincount(panel.target), panel.table["rating"].to_numpy()
-        means = panel.means(rating)
-        scatter = counted @ np.bincount(panel.target, (rating - means[panel.target]) ** 2)
+        panel, rating = self.panel, self.panel.table["rating"].to_numpy()
+        counted = used.cpu().numpy()[:, panel.moment]
+        raters, means = np.bincount(panel.target), panel.means(rating)
         misfit = (counted * raters * (self.predict(points) - means) ** 2).sum(1) / counted.sum(1)
-        return panel.tensor(
-            np.divide(misfit * (counted @ (raters - 1)), scatter, out=0 * misfit, where=scatter > 1e-12).clip(1)
-        )
+        scatter = counted @ np.bincount(panel.target, (rating - means[panel.target]) ** 2)
+        freedom = counted @ (raters - 1)
+        ratio = np.divide(misfit * freedom, scatter, out=np.zeros_like(misfit), where=scatter > 1e-12)
+        return panel.tensor(ratio.clip(1))
 
     def modes(self, used: Tensor) -> Tensor:
         """The likeliest point for each row of `used`, with the log likelihood divided by the dispersion there.
 
         All start from the prior, so none knows anything of the other moments.
         """
-        found = []
-        for rows in used.split(2 * self._batch):
-            points = self._origin(len(rows))
-            for tolerance in (1e-2, 1e-3, 1e-5):
-                points = minimise(self._losses(rows, 1 / self.dispersion(points, rows)), points, tolerance=tolerance)
-            found.append(points)
-        return torch.cat(found)
+        descent = Descent(self._origin(len(used)), self._gradients_at_once)
+        for tolerance in (1e-2, 1e-3, 1e-5):
+            descent.minimise(self._losses(used, self.dispersion(descent.points, used)), tolerance)
+        return descent.points
 
     def predict(self, points: Tensor) -> np.ndarray:
-        """`[points, targets]`: the mean rating."""
-        means = [self.response.mean(v, self.observer.beliefs(v)) for v in map(self.values, points.split(self._batch))]
+        """The mean rating `[points, targets]` by someone new."""
+        batches = map(self.values, points.split(self._batch(max(self.observer.size, 16 * self.panel.asked.numel()))))
+        means = [self.response.mean(values, self.observer.beliefs(values)) for values in batches]
         return torch.cat(means, -1)[self.panel.asked].T.cpu().numpy()
 
     def sample(self, seed: int, dispersion: float | None = None) -> tuple[Tensor, float]:
-        """Posterior points `[chains, draws, parameters]`, and the dispersion that the log likelihood was divided by."""
-        generator, starts = torch.Generator(self.device).manual_seed(seed), self._origin(STARTS)
-        used = starts.new_ones(STARTS, len(self.panel.moments))
-        starts.normal_(generator=generator)[:1] = self.modes(used[:1])
-        dispersion = dispersion or float(self.dispersion(starts[:1], used[:1]))
-        losses = self._losses(used, torch.full_like(starts[:, 0], 1 / dispersion))
+        """Posterior points `[chains, draws, parameters]`, and the dispersion that the log likelihood was divided by.
+
+        By default the `dispersion` is that at the likeliest point.
+        """
+        generator = torch.Generator(self.device).manual_seed(seed)
+        starts = self._origin(STARTS).normal_(generator=generator)
+        everything = starts.new_ones(STARTS, len(self.panel.moments))
+        starts[:1] = self.modes(everything[:1])
+        divisor = dispersion or float(self.dispersion(starts[:1], everything[:1]))
+        losses = self._losses(everything, torch.full_like(starts[:, 0], divisor))
 
         def log_density(points: Tensor) -> Tensor:
             # Single precision is twice as fast, and its error is far below what a Metropolis step notices.
-            return -losses(points.float(), torch.zeros_like(points[:, 0], dtype=torch.long))
+            fit = self.log_likelihood(points.float()).sum(1, dtype=points.dtype)
+            return fit / divisor - points.square().sum(1) / 2
 
-        modes = minimise(losses, starts, tolerance=1e-3)
+        modes = minimise(losses, starts, tolerance=1e-3, at_once=self._gradients_at_once)
         heights = log_density(modes).nan_to_num(-torch.inf)
-        modes = modes[(heights > heights.max() - 8) & ~(torch.cdist(modes, modes) < 0.2).tril(-1).any(1)]
-        hessians = torch.stack([hessian(losses, mode) for mode in modes])
-        return metropolis.sample(log_density, modes, hessians, generator), dispersion
+        repeated = (torch.cdist(modes, modes) < 0.2).tril(-1).any(1)
+        modes = modes[(heights > heights.max() - 8) & ~repeated]
+        hessians = torch.stack([hessian(losses, mode, self._gradients_at_once) for mode in modes])
+        return metropolis.sample(log_density, modes, hessians, generator), divisor
+
+
+def _slices(length: int, size: int) -> list[slice]:
+    return [slice(first, first + size) for first in range(0, length, size)]

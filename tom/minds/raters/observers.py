@@ -7,6 +7,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
+from tom.inference.arrays import relative_weights
 from tom.inference.filtering import forward
 
 from ..agents import Agent, Boltzmann, MaxEnt
@@ -24,15 +25,18 @@ class ObserverModel:
 
     def holding(self, **fixed: float) -> "ObserverModel":
         """The same observer with some parameters fixed."""
+        free = {name: parameter for name, parameter in self.parameters.items() if name not in fixed}
 
         def beliefs(values: Values) -> Tensor:
             like = next(iter(values.values()))
             return self.beliefs(values | {name: torch.full_like(like, value) for name, value in fixed.items()})
 
-        return ObserverModel(beliefs, {k: v for k, v in self.parameters.items() if k not in fixed}, self.size)
+        return ObserverModel(beliefs, free, self.size)
 
 
 def constant(beliefs: Tensor, *, read_directly: bool = True) -> ObserverModel:
+    """An observer with these `beliefs [M, I]` and no parameters."""
+
     def repeated(values: Values) -> Tensor:
         like = next(iter(values.values()))
         return beliefs[..., None].to(like).expand(-1, -1, len(like))
@@ -45,16 +49,19 @@ def bayesian(evidence: Evidence, agent: Agent, beta: float) -> ObserverModel:
     agent may have switched; the observation's log likelihood is divided by the temperature."""
     likelihood, seen = evidence.likelihood(agent), int(evidence.lengths.sum())
 
+    holds = {dtype: evidence.holds.mT.to(dtype).contiguous() for dtype in (torch.float32, torch.float64)}
+
     def beliefs(values: Values) -> Tensor:
         fit = likelihood(values["beta"], values["lapse"]) / values["temperature"][:, None]
-        switch, forgetting = values["switch"][:, None], values["forgetting"][:, None]
         prior = evidence.log_prior[:, None].to(fit)
         if evidence.effort is not None and "near_bias" in values:
             prior = (prior - evidence.effort[:, None].to(fit) * values["near_bias"][:, None]).log_softmax(-1)
-        joint = forward(prior, fit[:seen], evidence.lengths, switch, forgetting)[evidence.rows]
+        # Switching is the costliest part of the filter, and is skipped for a plain 0.
+        switch = values["switch"][:, None] if values["switch"].any() else 0.0
+        joint = forward(prior, fit[:seen], evidence.lengths, switch, values["forgetting"][:, None])[evidence.rows]
         if len(evidence.unseen):
             joint[evidence.unseen] -= fit[seen:]
-        return (joint.softmax(-1) @ evidence.holds.to(fit)).mT
+        return _chances(joint, holds[fit.dtype])
 
     parameters = {
         "beta": positive(beta, 1.0),
@@ -66,7 +73,14 @@ def bayesian(evidence: Evidence, agent: Agent, beta: float) -> ObserverModel:
     return ObserverModel(beliefs, parameters, likelihood.size)
 
 
+def _chances(log_joint: Tensor, holds: Tensor) -> Tensor:
+    """`[M, I, B]`, from `log_joint [M, B, H]` and whether each item `holds [M, I, H]` under each hypothesis."""
+    weights = relative_weights(log_joint, -1)[0]
+    return holds @ weights.mT / weights.sum(-1)[:, None]
+
+
 def unfitted(observer: ObserverModel, beta: float, lapse: float, device: torch.device) -> ObserverModel:
+    """A Bayesian `observer` that takes the evidence as it is, and has nothing left to fit."""
     settings = {"beta": beta, "lapse": lapse, "temperature": 1.0, "switch": 0.0, "forgetting": 0.0}
     values = {name: torch.tensor([value], dtype=torch.float64, device=device) for name, value in settings.items()}
     return constant(observer.beliefs(values)[..., 0])

@@ -3,32 +3,36 @@
 import warnings
 from functools import cached_property
 
-import arviz_stats
+import arviz_stats  # noqa: F401  (gives arrays their `azstats`)
 import numpy as np
 import pandas as pd
 import torch
 import xarray as xr
 from arviz_base import from_dict
+from scipy.special import logsumexp
 
 from tom.inference.metropolis import diagnostics
 
 from .model import RatingModel
 
 REPLICATES = 200
+GOOD_PARETO_K = 0.7
 
 
 class Fitted:
     def __init__(self, model: RatingModel, seed: int) -> None:
-        self.model, self.seed, (self.points, self.dispersion) = model, seed, model.sample(seed)
+        self.model, self.seed = model, seed
+        self.points, self.dispersion = model.sample(seed)
         self._flat = self.points.flatten(0, 1)
 
     @cached_property
     def tree(self) -> xr.DataTree:
         """`posterior`, and the `log_likelihood` of each participant with their own effects integrated out."""
-        panel, (distinct, index) = self.model.panel, self._flat.unique(dim=0, return_inverse=True)
+        panel = self.model.panel
+        distinct, index = self._flat.unique(dim=0, return_inverse=True)
         groups = {
             "posterior": self.model.values(self._flat),
-            "log_likelihood": {"rating": self.model.log_likelihood(distinct)[index]},
+            "log_likelihood": {"rating": self.model.log_likelihood(distinct.float()).double()[index]},
         }
         shape, axis = self.points.shape[:2], "participant" if panel.individual else "moment"
         arrays = {g: {k: v.unflatten(0, shape).cpu().numpy() for k, v in named.items()} for g, named in groups.items()}
@@ -38,16 +42,16 @@ class Fitted:
     def loo(self) -> tuple[np.ndarray, int]:
         """The expected log density of each group when it is left out, and for how many that is unreliable."""
         fit = self.tree["log_likelihood"].to_dataset()["rating"]
-        elpd, varies = fit[0, 0].to_numpy().copy(), np.ptp(fit.to_numpy(), (0, 1)) > 1e-3
+        elpd = fit[0, 0].to_numpy().copy()
+        varies = np.ptp(fit.to_numpy(), (0, 1)) > 1e-3
         if not varies.any():  # no parameter matters, as to chance or to a stimulus that every model finds even
             return elpd, 0
-        tree = self.tree.isel({fit.dims[-1]: varies})
+        fit, draws = fit[..., varies], ["chain", "draw"]
         with warnings.catch_warnings(action="ignore"):  # counted here instead
             # Leaving someone out removes only as much of their likelihood as the posterior holds.
-            weights, k = (fit[..., varies] / self.dispersion).azstats.psislw(dim=["chain", "draw"])
-            loo = arviz_stats.loo(tree, pointwise=True, log_weights=weights, pareto_k=k)
-        elpd[varies] = loo.elpd_i.to_numpy()
-        return elpd, int((loo.pareto_k > loo.good_k).sum())
+            log_weights, pareto_k = (fit / self.dispersion).azstats.psislw(dim=draws)
+        elpd[varies] = logsumexp((log_weights + fit).transpose(*draws, ...), (0, 1))
+        return elpd, int((pareto_k > GOOD_PARETO_K).sum())
 
     def summary(self) -> pd.DataFrame:
         values = torch.stack(list(self.model.values(self._flat).values()), 1)

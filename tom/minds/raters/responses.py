@@ -6,19 +6,26 @@ integrates them out, which leaves a dozen parameters however many people there a
 
 import math
 from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyro.distributions as dist
 import torch
+from pyro.distributions.torch_distribution import TorchDistribution
 from torch import Tensor
-from torch.nn.functional import logsigmoid, softplus
+from torch.nn.functional import softplus
+
+from tom.inference.arrays import relative_weights, rows_of
 
 from .panel import Panel
 from .parameters import Parameter, Values, positive, real, share
+from .people import Line, People, log_between, log_width, side_by_side
 
 FINE_LEVELS = 201  # a slider, or a mean, is an ordinal scale of this many equal steps
 RESPONSE_PARAMETERS = r"guessing|sharpness_sd|noise|(offset|slope)(_sd)?|width_.*"
 LOGISTIC_SD = math.pi / math.sqrt(3)
+RATINGS_AT_ONCE = 2**13
+OUT_OF_REACH = 1e6
 
 
 class Response(ABC):
@@ -27,12 +34,13 @@ class Response(ABC):
     observed: Tensor  # the outcomes of `distribution`
     weight: Tensor  # of each outcome
     size: int  # roughly how many numbers one setting takes
+    width: int  # and how many of them are in one array
 
     def __init__(self, panel: Panel) -> None:
         self.panel, self.n_groups = panel, int(panel.group.max()) + 1
 
     @abstractmethod
-    def distribution(self, values: Values, belief: Tensor, effects: Tensor) -> dist.Categorical:
+    def distribution(self, values: Values, belief: Tensor, effects: Tensor) -> TorchDistribution:
         """Of every outcome, for one setting and each group's `effects [groups, n_effects]`."""
 
     @abstractmethod
@@ -40,8 +48,8 @@ class Response(ABC):
         """Outcomes as the `rating` column."""
 
     @abstractmethod
-    def log_likelihood(self, values: Values, belief: Tensor, used: Tensor) -> Tensor:
-        """`[groups, B]`, of the moments that `used [M, B]` marks with 1."""
+    def log_likelihood(self, values: Values, belief: Tensor, used: Tensor | None) -> Tensor:
+        """`[groups, B]`, of all the moments or of those that `used [M, B]` marks with 1."""
 
     @abstractmethod
     def mean(self, values: Values, belief: Tensor) -> Tensor:
@@ -60,48 +68,63 @@ class ForcedChoice(Response):
 
     def __init__(self, panel: Panel) -> None:
         super().__init__(panel)
-        self.parameters = {"guessing": share(0.1, 1.2)} | (
-            {"sharpness_sd": positive(0.5, 0.7)} if panel.individual else {}
-        )
+        self.parameters = {"guessing": share(0.1, 1.2)}
+        if panel.individual:
+            self.parameters["sharpness_sd"] = positive(0.5, 0.7)
         chosen = np.flatnonzero(panel.table["rating"] == 1)
-        self._answers, target = panel.answer[chosen], panel.target[chosen]
-        self._group, self._moment, self.observed = map(
-            panel.tensor, (panel.group[chosen], panel.moment[target], panel.slot[target])
-        )
+        self._answers = panel.answer[chosen]
+        self._group = panel.tensor(panel.group[chosen])
+        self._moment = panel.tensor(panel.moment[panel.target[chosen]])
+        self.observed = panel.tensor(panel.slot[panel.target[chosen]])
+        self.weight = torch.ones_like(self._group, dtype=torch.float64)
+
         where = torch.stack([self._group, self._moment * panel.asked.shape[1] + self.observed])
-        ones, shape = torch.ones_like(self._group, dtype=torch.float64), (self.n_groups, panel.asked.numel())
-        counts = torch.sparse_coo_tensor(where, ones, shape, device=panel.device, check_invariants=False).coalesce()
-        self._counts = counts.to_dense() if math.prod(shape) < 20 * len(chosen) else counts
-        self.weight = ones
+        shape = (self.n_groups, panel.asked.numel())
+        counts = torch.sparse_coo_tensor(where, self.weight, shape, device=panel.device, check_invariants=False)
+        counts = counts.to_dense() if math.prod(shape) < 20 * len(chosen) else counts.coalesce()
+        self._counts = {dtype: counts.to(dtype) for dtype in (torch.float32, torch.float64)}
         self._nodes, self._weights = self._normal_grid(25)
         self.size = len(self._nodes) * (self.n_groups + 2 * panel.asked.numel())
+        self.width = len(self._nodes) * max(shape)
 
     def _chances(self, values: Values, belief: Tensor, asked: Tensor, effect: Tensor) -> Tensor:
-        """`[..., I, B, effects]`."""
-        sharpness = (values.get("sharpness_sd", 0 * values["guessing"])[:, None] * effect).exp()
+        """`[..., I, effects, B]`, for an `effect` that broadcasts to that."""
+        sharpness = (values.get("sharpness_sd", 0 * values["guessing"]) * effect).exp()
         asked = asked[..., None, None]
-        meant = (belief.clamp(min=1e-12).log()[..., None] * sharpness).masked_fill(~asked, -math.inf).softmax(1)
-        return meant.lerp(asked / asked.sum(1, keepdim=True).to(meant), values["guessing"][:, None])
+        log_belief = belief.clamp(min=1e-12).log()[:, :, None].masked_fill(~asked, -OUT_OF_REACH)
+        weights = relative_weights(log_belief * sharpness, 1)[0]
+        guess = values["guessing"] * asked / asked.sum(1, keepdim=True)
+        return torch.addcmul(guess, weights, (1 - values["guessing"]) / weights.sum(1, keepdim=True))
 
-    def distribution(self, values: Values, belief: Tensor, effects: Tensor) -> dist.Categorical:
+    def distribution(self, values: Values, belief: Tensor, effects: Tensor) -> TorchDistribution:
         effect = effects[self._group, :, None, None]
-        return dist.Categorical(
-            self._chances(values, belief[self._moment], self.panel.asked[self._moment], effect)[..., 0, 0]
-        )
+        chances = self._chances(values, belief[self._moment], self.panel.asked[self._moment], effect)
+        return dist.Categorical(chances[..., 0, 0])
 
     def ratings(self, outcomes: Tensor) -> np.ndarray:
         chosen = np.empty_like(self._answers)
         chosen[self._answers] = outcomes.cpu().numpy()
         return (chosen[self.panel.answer] == self.panel.slot[self.panel.target]).astype(float)
 
-    def log_likelihood(self, values: Values, belief: Tensor, used: Tensor) -> Tensor:
-        chances = self._chances(values, belief, self.panel.asked, self._nodes.to(belief))
-        terms = chances.clamp(min=1e-30).log() * used[:, None, :, None]
-        given_effect = (self._counts.to(terms) @ terms.flatten(0, 1).flatten(1)).unflatten(1, terms.shape[2:])
-        return (given_effect + self._weights.log().to(terms)).logsumexp(-1)
+    def log_likelihood(self, values: Values, belief: Tensor, used: Tensor | None) -> Tensor:
+        terms = self._chances(values, belief, self.panel.asked, self._nodes[:, None].to(belief)).clamp(min=1e-30).log()
+        terms = terms if used is None else terms * used[:, None, None]
+        prior = self._weights.log().to(terms).repeat_interleave(terms.shape[-1])
+        joint = torch.addmm(prior, self._counts[terms.dtype], terms.flatten(0, 1).flatten(1))
+        weights, top = relative_weights(joint.unflatten(1, terms.shape[2:]), 1)
+        return top[:, 0] + weights.sum(1).log()
 
     def mean(self, values: Values, belief: Tensor) -> Tensor:
-        return self._chances(values, belief, self.panel.asked, self._nodes) @ self._weights
+        return self._weights @ self._chances(values, belief, self.panel.asked, self._nodes[:, None])
+
+
+class _Table(NamedTuple):
+    """Some people's ratings side by side, `[R, P]`."""
+
+    place: Tensor  # in the flattened belief
+    moment: Tensor
+    level: Tensor
+    weight: Tensor  # [R, P, 1], and 0 for padding
 
 
 class Ordinal(Response):
@@ -115,135 +138,111 @@ class Ordinal(Response):
 
     def __init__(self, panel: Panel) -> None:
         super().__init__(panel)
-        (self._low, high), is_likert = panel.ratings.scale, panel.ratings.kind == "likert"
+        self._low, high = panel.ratings.scale
+        is_likert = panel.ratings.kind == "likert"
         self._levels = round(high - self._low) + 1 if is_likert else FINE_LEVELS
         self._step = (high - self._low) / (self._levels - 1)
         self._widths = [f"width_{self._low + level:g}" for level in range(2, self._levels - 1)] if is_likert else []
+        self._even_belief = float(np.mean(1 / np.maximum(panel.n_items, 2)))
+
         self.parameters = {"offset": real(0.5, 0.4), "slope": positive(0.8, 0.8), "noise": positive(0.15, 1.0)}
-        self.parameters |= (
-            {"offset_sd": positive(0.07, 0.8), "slope_sd": positive(0.15, 0.8)} if panel.individual else {}
-        )
+        if panel.individual:
+            self.parameters |= {"offset_sd": positive(0.07, 0.8), "slope_sd": positive(0.15, 0.8)}
         self.parameters |= dict.fromkeys(self._widths, positive(1.0, 0.7))
 
         rating = panel.table["rating"].to_numpy()
         self.observed = panel.tensor(np.rint((rating - self._low) / self._step).astype(int))
-        self._group, self._moment = panel.tensor(panel.group), panel.tensor(panel.moment[panel.target])
-        self._place = self._moment * panel.asked.shape[1] + panel.tensor(panel.slot[panel.target])
-        self._neutral = float(np.mean(1 / np.maximum(panel.n_items, 2)))
+        self._group = panel.tensor(panel.group)
+        moment = panel.tensor(panel.moment[panel.target])
+        self._place = moment * panel.asked.shape[1] + panel.tensor(panel.slot[panel.target])
         # Where every answer has the same total, as shares do, its last rating says nothing new.
         items = np.bincount(panel.answer)[panel.answer]
         redundant = np.ptp(np.bincount(panel.answer, rating)) < 0.02 * (high - self._low) and items.min() > 1
         self.weight = panel.tensor(1 - redundant / items)
-        self.size = 4 * len(rating)
+
+        tables = list(map(panel.tensor, side_by_side(panel.group, RATINGS_AT_ONCE)))
+        self._tables = [
+            _Table(self._place[n], moment[n], self.observed[n], (self.weight[n] * (n >= 0))[..., None]) for n in tables
+        ]
+        self._by_group = torch.cat([self._group[numbers[0]] for numbers in tables]).argsort()
+        self.size, self.width = 4 * len(rating), 2 * max(numbers.numel() for numbers in tables)
 
     def _cuts(self, values: Values) -> Tensor:
         """`[levels + 1, B]` in units of the noise. The first and the last are out of reach."""
-        one = torch.ones_like(values["noise"])
-        inner = [one, *map(values.get, self._widths)] if self._widths else [one] * (self._levels - 2)
-        edges = torch.stack([0 * one, *inner]).cumsum(0)
+        one = torch.ones_like(values["noise"])[None]
+        if self._widths:
+            inner = torch.cat([one, torch.stack([values[name] for name in self._widths])])
+        else:
+            inner = one.expand(self._levels - 2, -1)
+        edges = torch.cat([0 * one, inner]).cumsum(0)
         cuts = (0.5 + (self._levels - 2) * edges / edges[-1].clamp(min=1e-9)) / (self._levels - 1)
-        return torch.cat([-1e6 * one[None], cuts * LOGISTIC_SD / values["noise"], 1e6 * one[None]])
+        return torch.cat([-OUT_OF_REACH * one, cuts * LOGISTIC_SD / values["noise"], OUT_OF_REACH * one])
 
-    def _line(self, values: Values, belief: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """In units of the noise: the usual latent rating, and how far each of the two effects moves it."""
-        unit, lead = LOGISTIC_SD / values["noise"], belief - self._neutral
-        usual = torch.addcmul(unit * values["offset"], unit * values["slope"], lead)
-        return usual, unit * values.get("offset_sd", 0.0), unit * values.get("slope_sd", 0.0) * lead
+    def _line(self, values: Values) -> Line:
+        unit = LOGISTIC_SD / values["noise"]
+        return Line(*(unit * values.get(name, 0.0) for name in Line._fields))
 
-    def distribution(self, values: Values, belief: Tensor, effects: Tensor) -> dist.Categorical:
-        usual, shift, tilt = self._line(values, belief.flatten(0, 1)[self._place])
-        latent = usual + shift * effects[self._group, :1] + tilt * effects[self._group, 1:]
-        cuts = self._cuts(values).T
-        return dist.Categorical(logits=_log_between(cuts[:, :-1] - latent, cuts[:, 1:] - latent))
+    def distribution(self, values: Values, belief: Tensor, effects: Tensor) -> TorchDistribution:
+        line, lead = self._line(values), belief.flatten()[self._place] - self._even_belief
+        shift, tilt = effects[self._group].T
+        latent = line.offset + line.offset_sd * shift + (line.slope + line.slope_sd * tilt) * lead
+        return _CutLogistic(latent, self._cuts(values)[:, 0])
 
     def ratings(self, outcomes: Tensor) -> np.ndarray:
         return self._low + self._step * outcomes.cpu().numpy()
 
-    def log_likelihood(self, values: Values, belief: Tensor, used: Tensor) -> Tensor:
-        usual, shift, tilt = self._line(values, belief.flatten(0, 1)[self._place])
-        cuts, weight = self._cuts(values), used[self._moment] * self.weight[:, None].to(used)
-        people = _People(
-            self._group,
-            self.n_groups,
-            weight,
-            cuts[self.observed] - usual,
-            cuts[self.observed + 1] - usual,
-            shift,
-            tilt,
-        )
-        return people.laplace() if self.panel.individual else people.total(_log_between(people.lower, people.upper))
+    def log_likelihood(self, values: Values, belief: Tensor, used: Tensor | None) -> Tensor:
+        line, cuts = self._line(values), self._cuts(values)
+        lead = belief.flatten(0, 1).contiguous() - self._even_belief
+        by_level = cuts[:-1], cuts[1:], log_width(cuts.diff(dim=0)), *_as_measurements(cuts.detach())
+        fits = []
+        for table in self._tables:
+            lower, upper, widths, middle, precision = (rows_of(array, table.level) for array in by_level)
+            weight = table.weight.to(lead) if used is None else table.weight.to(lead) * rows_of(used, table.moment)
+            people = People(line, rows_of(lead, table.place), lower, upper, weight)
+            fit = people.integrated(middle, precision) if self.panel.individual else people.fit(lead.new_zeros(2))
+            fits.append(fit + (widths * weight).sum(0))
+        return torch.cat(fits)[self._by_group]
 
     def mean(self, values: Values, belief: Tensor) -> Tensor:
-        usual, shift, tilt = self._line(values, belief)
+        line, lead = self._line(values), belief - self._even_belief
         nodes, weights = self._normal_grid(13 if self.panel.individual else 2)
-        latent = usual[..., None] + torch.hypot(shift, tilt)[..., None] * nodes
+        spread = torch.hypot(line.offset_sd, line.slope_sd * lead)
+        latent = (line.offset + line.slope * lead)[..., None] + spread[..., None] * nodes
         cuts = self._cuts(values)[1:-1, :, None]
         if self._levels < FINE_LEVELS:
-            above = torch.stack([(latent - cut).sigmoid() for cut in cuts]).sum(0)
+            above = sum(((latent - cut).sigmoid() for cut in cuts), torch.zeros_like(latent))
         else:  # the sum over so many cuts is an integral
             gap = cuts[1] - cuts[0]
             above = (softplus(latent - cuts[0] + gap / 2) - softplus(latent - cuts[-1] - gap / 2)) / gap
         return self._low + self._step * above @ weights
 
 
-def _log_between(lower: Tensor, upper: Tensor) -> Tensor:
-    """The log chance that logistic noise falls between these."""
-    return logsigmoid(upper) + logsigmoid(-lower) + (-(lower - upper).expm1()).log()
+def _as_measurements(cuts: Tensor) -> tuple[Tensor, Tensor]:
+    """For each level, roughly where it shows the latent rating to be, and how precisely."""
+    near = torch.cat([cuts[1:2] - 5, cuts[1:-1], cuts[-2:-1] + 5])
+    return (near[:-1] + near[1:]) / 2, 1 / (LOGISTIC_SD**2 + near.diff(dim=0) ** 2 / 12)
 
 
-class _People:
-    """Integrates out each person's two effects by Laplace's method. Arrays are `[ratings, B]`."""
+class _CutLogistic(TorchDistribution):
+    """The level into which `latent` falls, with logistic noise. Unlike a categorical, it has no table of all levels."""
 
-    def __init__(
-        self, person: Tensor, n: int, weight: Tensor, lower: Tensor, upper: Tensor, shift: Tensor, tilt: Tensor
-    ) -> None:
-        self.person, self.n, self.weight = person, n, weight
-        self.lower, self.upper, self.shift, self.tilt = lower, upper, shift, tilt
+    arg_constraints: dict = {}  # noqa: RUF012
+    support = dist.constraints.nonnegative_integer
 
-    def total(self, terms: Tensor) -> Tensor:
-        return self._sum(terms * self.weight)
-
-    def _sum(self, terms: Tensor) -> Tensor:
-        return terms.new_zeros(self.n, terms.shape[1]).index_add(0, self.person, terms)
-
-    def _moved(self, effects: Tensor) -> Tensor:
-        return torch.addcmul((self.shift * effects[0])[self.person], self.tilt, effects[1][self.person])
-
-    def _newton(self, effects: Tensor) -> tuple[Tensor, Tensor]:
-        """The step `[2, people, B]` toward the likeliest effects, and the determinant of the curvature."""
-        moved = self._moved(effects)
-        low, high = (self.lower - moved).sigmoid(), (self.upper - moved).sigmoid()
-        both = low + high
-        slope, bend = (both - 1) * self.weight, (both - low.square() - high.square()) * self.weight
-        first, second = self.shift * self._sum(slope) - effects[0], self._sum(slope * self.tilt) - effects[1]
-        tilted = bend * self.tilt
-        a, b, c = 1 + self.shift**2 * self._sum(bend), self.shift * self._sum(tilted), 1 + self._sum(tilted * self.tilt)
-        determinant = a * c - b * b
-        return torch.stack([c * first - b * second, a * second - b * first]) / determinant, determinant
+    def __init__(self, latent: Tensor, cuts: Tensor) -> None:
+        self.latent, self.cuts = latent, cuts
+        super().__init__(latent.shape, validate_args=False)
 
     @torch.no_grad()
-    def _likeliest(self) -> Tensor:
-        effects, steepest = self.weight.new_zeros(2, self.n, 1), self.tilt.abs().amax(0)
-        if self.weight.shape[1] > 8:  # the settings of a batch are alike, so one of them gives the rest a start
-            first = (array[..., :1] for array in (self.weight, self.lower, self.upper, self.shift, self.tilt))
-            effects = _People(self.person, self.n, *first)._likeliest()
-        for _ in range(25):
-            step = self._newton(effects)[0]
-            # Shortened so, a Newton step on a logistic likelihood never overshoots.
-            reach = (self.shift * step[0].abs() + steepest * step[1].abs()).clamp(min=1e-12)
-            effects = effects + step * reach.log1p() / reach
-            if not (reach > 0.2).any():
-                break
-        return effects
+    def sample(self, sample_shape: Any = ()) -> Tensor:
+        noise = self.latent.new_empty(self.shape(torch.Size(sample_shape))).uniform_().logit()
+        return torch.bucketize(self.latent + noise, self.cuts[1:-1].contiguous())
 
-    def laplace(self) -> Tensor:
-        effects = self._likeliest()
-        # The last step is differentiable, which carries how the likeliest effects move with the parameters.
-        effects = effects + self._newton(effects)[0]
-        moved = self._moved(effects)
-        fit = self.total(_log_between(self.lower - moved, self.upper - moved))
-        return fit - (effects.square().sum(0) + self._newton(effects)[1].log()) / 2
+    def log_prob(self, value: Tensor) -> Tensor:
+        return log_between(self.cuts[value.long()] - self.latent, self.cuts[value.long() + 1] - self.latent)
 
 
 def response_for(panel: Panel) -> Response:
+    """The model of answers that suits the kind of the ratings."""
     return ForcedChoice(panel) if panel.ratings.kind == "choice" else Ordinal(panel)

@@ -1,0 +1,127 @@
+"""The likelihood of each person's ordinal ratings, with their own offset and slope integrated out by Laplace's method.
+
+Everything here is in units of the logistic noise. Ratings are `[R, P, B]`: R by each of P people, under B settings.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import logsigmoid
+
+MOST_STEPS = 25
+NEAR_ENOUGH = 0.5
+"""After a Newton step that moves no latent rating further than this, a quadratic covers the rest of the way."""
+
+
+def log_between(lower: Tensor, upper: Tensor) -> Tensor:
+    """The log chance that logistic noise falls between these."""
+    return logsigmoid(upper) + logsigmoid(-lower) + log_width(upper - lower)
+
+
+def log_width(width: Tensor) -> Tensor:
+    """The part of `log_between` that depends only on how far apart the two are."""
+    return (-(-width.clamp(max=60)).expm1()).log()
+
+
+def side_by_side(person: np.ndarray, most: int) -> Iterator[np.ndarray]:
+    """Tables `[R, P]` of the numbers of each person's ratings, padded with -1, and with about `most` entries at most.
+
+    The people in a table gave about as many ratings, so that little of it is padding.
+    """
+    counts = np.bincount(person)
+    in_order, first = np.argsort(person, kind="stable"), counts.cumsum() - counts
+    band = np.floor(2 * np.log2(counts.max() / counts))
+    for members in (np.flatnonzero(band == one) for one in np.unique(band)):
+        for people in np.array_split(members, min(len(members), math.ceil(counts[members].sum() / most))):
+            rank = np.arange(counts[people].max())[:, None]
+            yield np.where(rank < counts[people], in_order.take(first[people] + rank, mode="clip"), -1)
+
+
+class Line(NamedTuple):
+    """A latent rating is `offset + slope * lead`. Each field is `[B]`."""
+
+    offset: Tensor
+    slope: Tensor
+    offset_sd: Tensor  # among people
+    slope_sd: Tensor
+
+
+@dataclass(frozen=True)
+class People:
+    line: Line
+    lead: Tensor  # of the belief over an even one
+    lower: Tensor  # the cuts between which the latent rating fell
+    upper: Tensor
+    weight: Tensor
+
+    def _only(self, settings: Tensor) -> Self:
+        arrays = (
+            array.expand_as(self.lead)[..., settings] for array in (self.lead, self.lower, self.upper, self.weight)
+        )
+        return type(self)(Line(*(field[settings] for field in self.line)), *arrays)
+
+    def _gaps(self, effects: Tensor) -> tuple[Tensor, Tensor]:
+        """How far each latent rating is above its lower cut, and below its upper one, given `effects [2, P, B]`."""
+        line = self.line
+        offset, slope = line.offset + line.offset_sd * effects[0], line.slope + line.slope_sd * effects[1]
+        latent = torch.addcmul(offset, slope, self.lead)
+        return latent - self.lower, self.upper - latent
+
+    def fit(self, effects: Tensor) -> Tensor:
+        """`[P, B]`: the log likelihood given these effects, without the ratings' `log_width`."""
+        return self._fit(*self._gaps(effects))
+
+    def _fit(self, above: Tensor, below: Tensor) -> Tensor:
+        return ((logsigmoid(above) + logsigmoid(below)) * self.weight).sum(0)
+
+    def _newton(self, effects: Tensor, above: Tensor, below: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The step toward the likeliest effects, what it should gain, and the determinant of the curvature."""
+        low, high = above.sigmoid(), below.sigmoid()
+        bend = (low + high).addcmul_(low, low, value=-1).addcmul_(high, high, value=-1)
+        return self._solve(effects, (high - low) * self.weight, bend * self.weight)
+
+    def _solve(self, effects: Tensor, pull: Tensor, bend: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """`_newton`, from the first derivative and minus the second of each rating's log likelihood."""
+        shift, tilt, tilted = self.line.offset_sd, self.line.slope_sd, bend * self.lead
+        first = shift * pull.sum(0) - effects[0]
+        second = tilt * (pull * self.lead).sum(0) - effects[1]
+        a = 1 + shift**2 * bend.sum(0)
+        b = shift * tilt * tilted.sum(0)
+        c = 1 + tilt**2 * (tilted * self.lead).sum(0)
+        determinant = a * c - b * b
+        step = torch.stack([c * first - b * second, a * second - b * first]) / determinant
+        return step, (step[0] * first + step[1] * second) / 2, determinant
+
+    def _by_regression(self, middle: Tensor, precision: Tensor) -> Tensor:
+        """The likeliest effects if each rating were a normal measurement, which is a start for the real ones."""
+        error = middle - torch.addcmul(self.line.offset, self.line.slope, self.lead)
+        bend = precision * self.weight
+        return self._solve(error.new_zeros(2, 1, 1), error * bend, bend)[0]
+
+    def _likeliest(self, effects: Tensor, furthest_lead: Tensor, steps: int = MOST_STEPS) -> Tensor:
+        step = self._newton(effects, *self._gaps(effects))[0]
+        reach = self.line.offset_sd * step[0].abs() + self.line.slope_sd * furthest_lead * step[1].abs()
+        # Shortened so, a Newton step on a logistic likelihood never overshoots.
+        longer = reach.clamp(min=1)
+        effects = effects + step * (1 + longer.log()) / longer
+        going = (reach > NEAR_ENOUGH).any(0).nonzero()[:, 0]
+        if len(going) and steps > 1:
+            rest = self if len(going) == len(furthest_lead) else self._only(going)
+            effects[..., going] = rest._likeliest(effects[..., going], furthest_lead[going], steps - 1)
+        return effects
+
+    def integrated(self, middle: Tensor, precision: Tensor) -> Tensor:
+        """`fit`, averaged over standard normal effects. Each rating shows its latent value to be about `middle`."""
+        with torch.no_grad():
+            effects = self._likeliest(self._by_regression(middle, precision), self.lead.abs().amax((0, 1)))
+        if self.lower.requires_grad:
+            # A last step that is differentiable carries how the likeliest effects move with the parameters.
+            effects = effects + self._newton(effects, *self._gaps(effects))[0]
+        gaps = self._gaps(effects)
+        _, gain, determinant = self._newton(effects, *gaps)
+        return self._fit(*gaps) + gain - (effects.square().sum(0) + determinant.log()) / 2
