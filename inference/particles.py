@@ -76,7 +76,7 @@ class Particles:
         """Cover the posterior afresh. Starting from the prior, and not from an earlier posterior's points, is
         what lets late evidence move the mass to where none was left.
 
-        A `rough` likelihood has errors of its own, beside which fewer points will do.
+        A `rough` cover uses an eighth of the points.
         """
         grid = cls.on_grid(prior, seed, device)
         fitted = grid.reweighted(log_likelihood)

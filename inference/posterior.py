@@ -35,6 +35,11 @@ class Observation:
     factor: LogLikelihood  # from named parameter values [N] to the log likelihood [N]
     weight: float = 1.0  # the power to which the likelihood is raised
 
+    @property
+    def needs_few_points(self) -> bool:
+        """A factor may say that it is `approximate`, with errors that more points would not mend, or `costly`."""
+        return getattr(self.factor, "approximate", False) or getattr(self.factor, "costly", False)
+
     def __call__(self, values: Mapping[str, Tensor]) -> Tensor:
         like = next(iter(values.values()))
         fit = torch.as_tensor(self.factor(values), dtype=like.dtype, device=like.device).expand_as(like)
@@ -80,7 +85,7 @@ class Posterior:
             with torch.no_grad():
                 particles = new.particles.reweighted(observation)
                 if not particles.adequate:
-                    rough = any(getattr(o.factor, "approximate", False) for o in new.observations)
+                    rough = any(observation.needs_few_points for observation in new.observations)
                     particles = Particles.fit(self.prior, new.log_likelihood, self.seed, self.device, rough=rough)
             if particles.impossible:
                 raise Impossible(f"no parameter values can produce observation {observation.name!r}")
@@ -176,13 +181,13 @@ class Posterior:
     @property
     def searches(self) -> pd.DataFrame:
         """For each observation with a simulated likelihood: simulations, failures, threshold and misfit."""
-        from .likelihood_free.factors import searches
+        from .likelihood_free.reliability import searches
 
         return searches(self)
 
     def simulation_error(self) -> pd.DataFrame:
         """How far each mean, sd and `p_best` may be off, from simulation noise and from the choice of threshold."""
-        from .likelihood_free.factors import simulation_error
+        from .likelihood_free.reliability import simulation_error
 
         return simulation_error(self)
 

@@ -18,12 +18,13 @@ from ..posterior import Posterior
 from ..priors import PriorLike
 from ..progress import progress_bar
 from ..workers import Inline, Workers, executor_for, killed_its_workers
-from .calls import Job, stacked
-from .distances import Distance, edit, jaccard, pick_distance
-from .factors import Search, warn_of_imprecision, warn_of_misfit
+from .calls import Job
+from .distances import Distance, edit, jaccard, pick_distance, stacked
+from .factors import Search
 from .identity import identity
 from .ledger import Ledger, Outcome, Page, call_name
 from .methods import Method, derive_seed, pick_method
+from .reliability import warn_of_imprecision, warn_of_misfit
 
 FIRST_TIMEOUT, LEAST_TIMEOUT, PATIENCE = 600.0, 30.0, 20
 """By default a call may take `PATIENCE` times as long as the slowest that has finished, within these seconds."""

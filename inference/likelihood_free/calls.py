@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .distances import Distance, checked
+from .distances import Distance, checked, stacked
 from .ledger import Outcome
 from .methods import derive_seed
 
@@ -54,9 +54,9 @@ class Job:
         outputs = result if self.batched else [result]
         if not hasattr(outputs, "__len__") or len(outputs) != len(self):
             raise ValueError(f"a batched simulator must return one result for each of its {len(self)} rows")
-        measured = [[self._measure(run) for run in _runs(o)] for o in outputs]
-        reason = next((reason for row in measured for _, reason in row if reason), "")
-        return Outcome(stacked([np.array([[d for d, _ in row]]) for row in measured]), reason), seconds
+        measured = [[self._measure(run) for run in _runs(output)] for output in outputs]
+        distances = stacked([np.array([[distance for distance, _ in row]]) for row in measured])
+        return Outcome(distances, next((reason for row in measured for _, reason in row if reason), "")), seconds
 
     def against_itself(self) -> "Job":
         """A job whose distance is that between two runs at the same parameters."""
@@ -83,8 +83,8 @@ class Job:
         """One bad row should not cost the whole batch."""
         outcomes = []
         for half, rows in enumerate((slice(len(self) // 2), slice(len(self) // 2, None))):
-            values, seed = ({name: column[rows] for name, column in self.values.items()}, derive_seed(self.seed, half))
-            outcomes.append(replace(self, values=values, seed=seed).run(timeout)[0])
+            values = {name: column[rows] for name, column in self.values.items()}
+            outcomes.append(replace(self, values=values, seed=derive_seed(self.seed, half)).run(timeout)[0])
         return Outcome(stacked([o.distances for o in outcomes]), outcomes[0].failure or outcomes[1].failure)
 
 
@@ -92,18 +92,8 @@ def _runs(output: Any) -> list:
     return (output or [None]) if isinstance(output, Rollouts) else [output]
 
 
-def stacked(blocks: list[np.ndarray]) -> np.ndarray:
-    """Blocks of rows one under the other, the narrow ones padded with NaN."""
-    table = np.full((sum(map(len, blocks)), max(block.shape[1] for block in blocks)), math.nan)
-    row = 0
-    for block in blocks:
-        table[row : row + len(block), : block.shape[1]] = block
-        row += len(block)
-    return table
-
-
 class Hung(Exception):
-    pass
+    """A call has outlasted its time."""
 
 
 def _within(seconds: float, function: Callable[[], Any]) -> Any:

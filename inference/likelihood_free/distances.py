@@ -37,6 +37,7 @@ DISTANCES: dict[str, Distance] = {"jaccard": jaccard, "edit": edit, "euclidean":
 
 
 def pick_distance(distance: str | Distance) -> Distance:
+    """The function of that name, or the function itself."""
     if callable(distance):
         return distance
     if distance not in DISTANCES:
@@ -45,9 +46,20 @@ def pick_distance(distance: str | Distance) -> Distance:
 
 
 def checked(distance: Any) -> float:
+    """What a user's distance function returned, as a float."""
     if not 0 <= (value := float(distance)) < math.inf:
         raise ValueError(f"a distance must be a finite number from 0 up, not {value}")
     return value
+
+
+def stacked(blocks: list[np.ndarray]) -> np.ndarray:
+    """Blocks of rows one under the other, the narrow ones padded with NaN."""
+    table = np.full((sum(map(len, blocks)), max(block.shape[1] for block in blocks)), math.nan)
+    row = 0
+    for block in blocks:
+        table[row : row + len(block), : block.shape[1]] = block
+        row += len(block)
+    return table
 
 
 def _items(sequence: Iterable) -> list[Hashable]:
@@ -68,10 +80,10 @@ def _hashable(item: Any) -> Hashable:
 
 def jaccard_of_rows(paths: Tensor, observed: Tensor) -> Tensor:
     """`jaccard` for every row `[..., length]` of whole numbers at once. Negative numbers are padding."""
-    seen = observed.unique()
-    ordered = paths.sort(-1).values
+    seen = np.unique(observed.cpu().numpy())
+    ordered = np.sort(paths.cpu().numpy().astype(np.int32, order="C"))  # ten times as fast as torch's sort
     distinct = ordered >= 0
     distinct[..., 1:] &= ordered[..., 1:] != ordered[..., :-1]
-    both = (distinct & torch.isin(ordered, seen)).sum(-1)
-    either = distinct.sum(-1) + len(seen) - both
-    return (either - both).double() / either.clamp(min=1)
+    both = np.count_nonzero(distinct & np.isin(ordered, seen), -1)
+    either = np.count_nonzero(distinct, -1) + len(seen) - both
+    return torch.as_tensor((either - both) / np.maximum(either, 1), device=paths.device)

@@ -10,21 +10,29 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tom.data.state_worlds import StateWorld
 from tom.data.study import AnyWorld
 from tom.data.worlds import World
 from tom.errors import InputError
 from tom.inference.likelihood_free.distances import Distance, checked, jaccard, jaccard_of_rows
 from tom.inference.priors import Prior
 
-from .agents import Agent, Learner
+from .agents import Agent, Boltzmann, Learner, Optimal
 from .arena import Arena, Situation, trails
 from .behaviour import Behaviour
 from .gaps import Crossing, gaps_in
 from .storage import mention_agent, recall_agent
 from .tasks import Choice
+from .terrain import ChoiceOfRoute, candidate_routes
 
 CHUNK = 2**16
 """Steps times draws that are scored at once on a CPU, to stay in its cache."""
+
+MANY_DRAWS = 64
+"""From which it pays to list the routes over unknown terrain."""
+
+MAX_SIMULATED_CELLS = 2**24
+"""Walkers times steps simulated at once, which bounds the memory however long the paths are."""
 
 
 def solved_per_draw(world: AnyWorld, agent: Agent) -> bool:
@@ -39,11 +47,11 @@ class Episode:
     def __init__(self, world: AnyWorld, states: np.ndarray, agent: Agent, device: torch.device) -> None:
         self.world, self.agent, self.device = world, agent, device
         self.names = [*world.goals, *world.parameters]
-        arrivals = np.flatnonzero(np.isin(states, [state for states in world.goal_sets for state in states]))
+        arrivals = np.flatnonzero(np.isin(states, [state for goal in world.goal_sets for state in goal]))
         self.finished = len(arrivals) > 0
         self.states = states[: arrivals[0] + 1] if self.finished else states
         self.gaps = list(gaps_in(self.states))
-        self.approximate = bool(world.parameters or self.gaps)  # it is exact, but so costly that fewer draws must do
+        self.costly = bool(world.parameters or self.gaps)  # so that a posterior makes do with fewer points
         # A log may repeat the last cell after the end, which says nothing more; but it may not walk on.
         rest = states[len(self.states) :]
         for step in np.flatnonzero((rest != self.states[-1]) & (rest >= 0))[:1] + len(self.states):
@@ -83,6 +91,7 @@ class Episode:
         return bool(self.arena.reachable(torch.tensor(self.first_seen, device=self.device)).any())
 
     def task(self, named: Mapping[str, Tensor]) -> Choice:
+        """What the agent faces, with one draw for each of the named values `[N]`."""
         rewards = torch.stack([named[name] for name in self.world.goals]).to(self.device, torch.float64)
         return Choice(self.arena.under(named), rewards)
 
@@ -100,16 +109,27 @@ class Episode:
         steps, counts = self._steps
         if not (len(counts) or self.gaps):
             return torch.zeros_like(values[0])
-        width = self.world.size if self.gaps or solved_per_draw(self.world, self.agent) else len(counts)
+        routes = self._routes_over_terrain() if values.shape[1] >= MANY_DRAWS else None
+        whole_world = self.gaps or (solved_per_draw(self.world, self.agent) and routes is None)
+        width = self.world.size if whole_world else len(counts)
         parts = []
         for chunk in values.split(max(16, CHUNK * (1 if self.device.type == "cpu" else 64) // width), 1):
-            behaviour = Behaviour(self.agent, self.task(dict(zip(self.names, chunk, strict=True))))
+            some = dict(zip(self.names, chunk, strict=True))
+            task = self.task(some) if routes is None else ChoiceOfRoute(self.task(some), routes, some)
+            behaviour = Behaviour(self.agent, task)
             fits = list(map(Crossing(behaviour).log_likelihood, self.gaps)) if self.gaps else []
             if len(counts):
-                now = Situation(steps[1], torch.arange(chunk.shape[1], device=self.device)[None], steps[2:])
-                fits.append(counts @ behaviour.log_likelihood(now, steps[0]))
+                reached, now = steps[0], Situation(steps[1], task.every_draw, steps[2:])
+                fits.append(counts @ behaviour.log_likelihood(now, reached))
             parts.append(sum(fits[1:], fits[0]))
         return torch.cat(parts)
+
+    def _routes_over_terrain(self) -> list[np.ndarray] | None:
+        """The routes that may be best, if unknown costs are all that calls for a solution at each draw."""
+        world, agent = self.world, self.agent
+        takes_best_routes = type(agent) in (Boltzmann, Optimal) and agent.settings()["discount"] == 1
+        suitable = isinstance(world, World) and world.parameters and not world.slip and not self.gaps
+        return candidate_routes(self.arena) if suitable and takes_best_routes else None
 
     def simulate(self, named: Mapping[str, Tensor], rollouts: int, generator: torch.Generator | None) -> Tensor:
         """`[N, rollouts, states]`: walks from the same start by an agent with each of N sets of rewards."""
@@ -119,7 +139,15 @@ class Episode:
         paths = Behaviour(self.agent, task, generator).walk(starts, draws, self.horizon, generator)
         return paths.unflatten(0, (-1, rollouts))
 
-    def distances(self, paths: Tensor, distance: Distance) -> Tensor:
+    def simulated_distances(self, named: Mapping[str, Tensor], rollouts: int, distance: Distance, seed: int) -> Tensor:
+        """`[N, rollouts]`: how far such walks are from this one."""
+        generator = torch.Generator(self.device).manual_seed(seed)
+        at_once = max(1, MAX_SIMULATED_CELLS // (rollouts * (self.horizon + 1)))
+        chunks = zip(*(values.split(at_once) for values in named.values()), strict=True)
+        walks = (self.simulate(dict(zip(named, chunk, strict=True)), rollouts, generator) for chunk in chunks)
+        return torch.cat([self._distances(paths, distance) for paths in walks])
+
+    def _distances(self, paths: Tensor, distance: Distance) -> Tensor:
         """From each of `paths [..., states]` to this one. A distance function sees two lists of cells."""
         if distance is jaccard:
             return jaccard_of_rows(paths, torch.as_tensor(self.states, device=self.device))
@@ -129,25 +157,23 @@ class Episode:
         return torch.tensor(values, dtype=torch.float64, device=self.device).view(paths.shape[:-1])
 
     def describe(self) -> dict[str, Any]:
-        world = self.world
-        if not isinstance(world, World):  # functions are not data, so this only tells one such world from another
-            amounts = self.arena.dynamics.amounts(
-                Prior(world.parameters).spread(8, self.device) if world.parameters else {}
-            )
-            arrays = *list(vars(world.table).values())[:-1], amounts.cpu().numpy(), self.arena.on_goal.cpu().numpy()
-            place = hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
-            return {
-                "kind": "episode",
-                "own_world": place,
-                "path": self.states.tolist(),
-                "agent": mention_agent(self.agent),
-            }
-        return {
-            "kind": "episode",
-            "world": world.model_dump(mode="json", exclude={"meta", "extras"}, exclude_none=True),
-            "path": [state if state < 0 else world.cells([state])[0] for state in self.states.tolist()],
-            "agent": mention_agent(self.agent),
-        }
+        """As plain data, for `rebuild`."""
+        world, path = self.world, self.states.tolist()
+        place: dict[str, Any]
+        if isinstance(world, World):
+            place = {"world": world.model_dump(mode="json", exclude={"meta", "extras"}, exclude_none=True)}
+            path = [state if state < 0 else world.cells([state])[0] for state in path]
+        else:
+            place = {"own_world": self._digest(world)}
+        return {"kind": "episode", **place, "path": path, "agent": mention_agent(self.agent)}
+
+    def _digest(self, world: StateWorld) -> str:
+        """Functions are not data, so this only tells one such world from another."""
+        settings = Prior(world.parameters).spread(8, self.device) if world.parameters else {}
+        amounts = self.arena.dynamics.amounts(settings)
+        tables = [array for array in vars(world.table).values() if isinstance(array, np.ndarray)]
+        arrays = *tables, amounts.cpu().numpy(), self.arena.on_goal.cpu().numpy()
+        return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
 
     @classmethod
     def rebuild(cls, description: Mapping[str, Any], agent: Agent | None, device: torch.device) -> "Episode":
@@ -155,9 +181,5 @@ class Episode:
         if "world" not in description:
             raise InputError("a file holds only the draws from a world of your own; infer from all the trials again")
         world = World(**description["world"])
-        return cls(
-            world,
-            np.array([cell if isinstance(cell, int) else world.state(cell) for cell in description["path"]]),
-            recall_agent(description["agent"], agent),
-            device,
-        )
+        states = np.array([cell if isinstance(cell, int) else world.state(cell) for cell in description["path"]])
+        return cls(world, states, recall_agent(description["agent"], agent), device)

@@ -14,9 +14,10 @@ from tom.data.study import Study
 from tom.data.trials import Trial, spelled
 from tom.errors import InputError, at, unknown
 from tom.inference.likelihood_free.distances import Distance
-from tom.inference.likelihood_free.factors import Measure, SimulatedFactor, warn_of_imprecision, warn_of_misfit
+from tom.inference.likelihood_free.factors import Measure, SimulatedFactor
 from tom.inference.likelihood_free.ledger import Ledger, Outcome, Page, call_name
 from tom.inference.likelihood_free.methods import Method, derive_seed
+from tom.inference.likelihood_free.reliability import warn_of_imprecision, warn_of_misfit
 from tom.inference.logspace import Impossible
 from tom.inference.posterior import Posterior
 from tom.inference.priors import Distribution, Prior, PriorLike
@@ -35,13 +36,11 @@ MAX_REWARD_RANGE = 10_000
 MAX_SOLVED_CELLS = 2_500
 """The largest map that is solved afresh for each set of rewards."""
 
-MAX_SIMULATED_CELLS = 2**24
-"""Walkers times steps simulated at once, which bounds the memory however long the paths are."""
-
 
 def episodes(study: Study, agent: Agent, device: torch.device) -> dict[str, Episode]:
     """Every trial, checked before any is worked on."""
-    made = {}
+    made: dict[str, Episode] = {}
+    first_in: dict[str, Episode] = {}  # each world, whose solution later trials share
     for trial in study:
         with at(study.place(world := study.worlds[trial.world])):
             check_supported(world)
@@ -51,7 +50,10 @@ def episodes(study: Study, agent: Agent, device: torch.device) -> dict[str, Epis
                     f"which allows {MAX_SOLVED_CELLS:,} cells or states"
                 )
         with at(study.place(trial)):
-            made[trial.id] = Episode(world, study.states[trial.id], agent, device)
+            if world.id in first_in:
+                made[trial.id] = first_in[world.id].with_agent(agent, study.states[trial.id])
+            else:
+                made[trial.id] = first_in[world.id] = Episode(world, study.states[trial.id], agent, device)
     return made
 
 
@@ -73,30 +75,33 @@ def first_beliefs(
     study: Study, prior: RewardPrior, default: Distribution, seed: int, device: torch.device
 ) -> Iterator[tuple[str, Posterior]]:
     """What is believed of each individual before its first trial. Goals that `prior` leaves out get `default`."""
-    prior = {} if prior is None else prior
-    earlier = dict.fromkeys(study.agents, prior) if isinstance(prior, Posterior) else {}
-    by_goal = {}
-    if not isinstance(prior, Posterior):
-        earlier = {name: given for name, given in prior.items() if isinstance(given, Posterior)}
-        by_goal = {name: given for name, given in prior.items() if not isinstance(given, Posterior)}
-    goals = {goal: None for world in study.worlds.values() for goal in world.goals}
-    for kind, names in (("goals", goals), ("agents", {trial.agent for trial in study if trial.agent})):
-        _warn_of_twins(kind, names)
+    earlier: dict[str, Posterior]
+    by_goal: dict[str, Any] = {}
+    if isinstance(prior, Posterior):
+        earlier = dict.fromkeys(study.agents, prior)
+    else:
+        given = dict(prior or {})
+        earlier = {name: entry for name, entry in given.items() if isinstance(entry, Posterior)}
+        by_goal = {name: entry for name, entry in given.items() if name not in earlier}
+    _warn_of_twins("goals", {goal for world in study.worlds.values() for goal in world.goals})
+    _warn_of_twins("agents", {trial.agent for trial in study if trial.agent})
     with at("the prior"):
         _check_width(default, *by_goal.values())
-        names = goals | {name: None for world in study.worlds.values() for name in world.parameters}
-        for name in by_goal.keys() - names:
-            raise InputError(unknown("goal", name, names))
-        if earlier and not earlier.keys() & study.agents:
-            raise InputError(
-                f"none of its agents is in this study: {unknown('agent', next(iter(earlier)), study.agents)}"
-            )
-        for name in earlier.keys() & study.agents:
-            if not earlier[name].prior.keys() & goals_of(study, name):
-                raise InputError(f"it is about {list(earlier[name].prior)}, and agent {name!r} meets none of those")
+        _check_names(study, by_goal, earlier)
     for name in study.agents:
         priors = prior_of(study, name, default, by_goal)
-        yield (name, earlier[name].widened(priors) if name in earlier else Posterior(priors, seed=seed, device=device))
+        yield name, earlier[name].widened(priors) if name in earlier else Posterior(priors, seed=seed, device=device)
+
+
+def _check_names(study: Study, by_goal: PriorLike, earlier: Mapping[str, Posterior]) -> None:
+    names = {name: None for world in study.worlds.values() for name in (*world.goals, *world.parameters)}
+    for name in by_goal.keys() - names:
+        raise InputError(unknown("goal", name, names))
+    if earlier and not earlier.keys() & study.agents:
+        raise InputError(f"none of its agents is in this study: {unknown('agent', next(iter(earlier)), study.agents)}")
+    for name in earlier.keys() & study.agents:
+        if not earlier[name].prior.keys() & goals_of(study, name):
+            raise InputError(f"it is about {list(earlier[name].prior)}, and agent {name!r} meets none of those")
 
 
 def _warn_of_twins(kind: str, names: Iterable[str]) -> None:
@@ -123,26 +128,26 @@ class Updater:
     code: tuple[str, ...] = ()  # what, beside the episode, stored simulations depend on
 
     def measure(self, episode: Episode, page: Page) -> Measure:
+        """The episode's simulated distances, from `page` if they are there, and otherwise into it."""
         assert self.method is not None
         repeats = self.method.repeats or self.method.cheap_repeats
-        at_once = max(1, MAX_SIMULATED_CELLS // (repeats * (episode.horizon + 1)))
 
         def measure(rewards: dict[str, Tensor], seed: int) -> Tensor:
             if (call := call_name(rewards, seed)) not in page:
-                generator = torch.Generator(episode.device).manual_seed(seed)
-                chunks = zip(*(values.split(at_once) for values in rewards.values()), strict=True)
-                paths = (episode.simulate(dict(zip(rewards, c, strict=True)), repeats, generator) for c in chunks)
-                page.keep(call, Outcome(torch.cat([episode.distances(p, self.distance) for p in paths]).cpu().numpy()))
+                distances = episode.simulated_distances(rewards, repeats, self.distance, seed)
+                page.keep(call, Outcome(distances.cpu().numpy()))
             return torch.tensor(page[call].distances, device=next(iter(rewards.values())).device)
 
         return measure
 
     def page(self, episode: Episode, ledger: Ledger) -> Page:
+        """The episode's stored simulations."""
         if self.method is None or ledger.path is None:
             return Page()
         return ledger.page(repr(episode.describe()), *self.code)
 
     def update(self, belief: Posterior, episode: Episode, name: str, page: Page) -> tuple[Posterior, Page]:
+        """The new belief, and the page with any new simulations, which a worker has only a copy of."""
         if not episode.can_finish:
             raise InputError(f"no goal can be reached from {spelled(episode.world.cells([episode.first_seen])[0])}")
         factor: Episode | SimulatedFactor = episode
@@ -161,7 +166,7 @@ def _never(belief: Posterior, episode: Episode) -> str:
     while impossible - possible > 1:
         step = (possible + impossible) // 2
         try:
-            belief.update(Episode(episode.world, episode.states[: step + 1], episode.agent, episode.device))
+            belief.update(episode.with_agent(episode.agent, episode.states[: step + 1]))
             possible = step
         except Impossible:
             impossible = step

@@ -7,11 +7,13 @@ from typing import Self
 
 import numpy as np
 import torch
+from scipy.special import logit
 from torch import Tensor
 from torch.nn.functional import pad
 
 from tom.inference.arrays import distinct_columns, relative_weights
 from tom.inference.low_rank import skeleton
+from tom.inference.priors import Prior
 
 from ..arena import Situation
 from ..behaviour import Behaviour
@@ -21,7 +23,9 @@ WORST_SCORE = -1e4
 
 USUAL_BETAS, USUAL_LAPSES = (0.02, 100.0), (3e-4, 0.9)  # all but the far tails of their priors
 TOLERANCE = 1e-4  # of a step's log likelihood, where a few kinds of step stand for the rest
-PROBES, SAMPLED_KINDS = 512, 2048
+WORST_ERROR = 0.02  # that this may leave in an observation's, at settings that it was not made from
+PROBES, CHECKS = 512, 16  # settings
+SAMPLED_KINDS = 2048
 
 
 @dataclass(frozen=True)
@@ -135,24 +139,29 @@ def _distinct(tables: list[tuple[Tensor, Tensor, Tensor]]) -> tuple[_Kinds, Tens
 
 def _shortcut(exact: _Sums) -> _Sums | None:
     """The same sums at usual betas and lapses, from a few dozen kinds of step. None if that proves too rough."""
-    kinds, device = exact.kinds, exact.kinds.scores.device
-    with torch.device("cpu"):
-        unit = torch.quasirandom.SobolEngine(2, scramble=True, seed=0).draw(PROBES + 16, dtype=torch.float64)
-    unit = ((1 - (math.pi * unit).cos()) / 2).to(device)  # denser at the edges, where interpolation is hardest
-    beta = torch.lerp(*unit.new_tensor(USUAL_BETAS).log(), unit[:, 0]).exp()
-    lapse = torch.lerp(*unit.new_tensor(USUAL_LAPSES).logit(), unit[:, 1]).sigmoid()
-
-    # Kinds that are alike come in crowds, so the sample is spread over the range of their chances.
-    chance = kinds.log_chances(beta.new_ones(1), lapse.new_zeros(1))[:, 0].cpu().numpy()
-    crowd = np.unique(np.log(1e-3 - chance).round(1) + 100 * kinds.by_chance[:, 0].cpu().numpy(), return_inverse=True)[
-        1
-    ]
-    sample = kinds[(np.random.default_rng(0).exponential(np.bincount(crowd)[crowd])).argsort()[:SAMPLED_KINDS]]
+    beta, lapse = _usual_settings(PROBES + CHECKS, exact.kinds.scores.device)
+    sample = _varied(exact.kinds)
     table = sample.log_chances(beta[:PROBES], lapse[:PROBES])
     rows, probes = skeleton(table.cpu().numpy(), TOLERANCE)
     weights = torch.linalg.solve(table[rows][:, probes].T, exact(beta[probes], lapse[probes])).T
     quick = _Sums.of(sample[rows], weights.contiguous())
 
     unseen = beta[PROBES:], lapse[PROBES:]
-    error = (quick(*unseen) - exact(*unseen)).abs()
-    return quick if error.max() < 100 * TOLERANCE else None
+    return quick if (quick(*unseen) - exact(*unseen)).abs().max() < WORST_ERROR else None
+
+
+def _usual_settings(n: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    """Betas and lapses, more of them at the edges of their ranges, where interpolation is hardest."""
+    ranges = Prior({"log_beta": tuple(np.log(USUAL_BETAS)), "lapse_log_odds": tuple(logit(USUAL_LAPSES))})
+    with torch.device("cpu"):
+        unit = ranges.sobol(n, 0, device)
+    log_beta, lapse_log_odds = ranges.from_unit((1 - (math.pi * unit).cos()) / 2).values()
+    return log_beta.exp(), lapse_log_odds.sigmoid()
+
+
+def _varied(kinds: _Kinds) -> _Kinds:
+    """A sample in which a rare sort of step is about as well represented as a common one."""
+    one = kinds.scores.new_ones(1)
+    surprise = (1e-3 - kinds.log_chances(one, 0 * one)).log()
+    sort = distinct_columns((10 * torch.cat([surprise, kinds.by_chance], 1).T).round().long())[1].cpu().numpy()
+    return kinds[np.random.default_rng(0).exponential(np.bincount(sort)[sort]).argsort()[:SAMPLED_KINDS]]
