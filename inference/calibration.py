@@ -36,7 +36,8 @@ def run(
 
 def _score(job: tuple[Experiment, int, dict[str, float], int]) -> pd.DataFrame:
     experiment, number, truth, seed = job
-    inferred, tables = experiment(dict(truth), seed), []
+    inferred = experiment(dict(truth), seed)
+    tables = []
     for method, chain in ({"posterior": inferred} if isinstance(inferred, Posterior) else inferred).items():
         for update, posterior in enumerate([chain] if isinstance(chain, Posterior) else chain, 1):
             values, weights = posterior.particles.points.named, posterior.particles.weights
@@ -48,6 +49,7 @@ def _score(job: tuple[Experiment, int, dict[str, float], int]) -> pd.DataFrame:
 
 
 def final(table: pd.DataFrame) -> pd.DataFrame:
+    """The rows of each chain's last update."""
     return table[table["update"] == table.groupby(["run", "method"])["update"].transform("max")]
 
 

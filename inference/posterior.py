@@ -31,6 +31,8 @@ DRAWS = 4000
 
 @dataclass(frozen=True)
 class Observation:
+    """One factor of a posterior. Call it with named values `[N]` for its weighted log likelihood."""
+
     name: str
     factor: LogLikelihood  # from named parameter values [N] to the log likelihood [N]
     weight: float = 1.0  # the power to which the likelihood is raised
@@ -54,6 +56,11 @@ class Posterior:
     """A belief about named parameters. It never changes: `update` and the like return a new one.
 
     `Posterior({"a": (0, 1), "b": LogUniform(0.1, 10)})` is the belief before any observation.
+
+    Args:
+        prior: by name, a distribution or the `(low, high)` of a uniform one.
+        seed: of the points on which the posterior is integrated.
+        device: where those points are kept, and so where likelihoods are called.
     """
 
     def __init__(self, prior: PriorLike, *, seed: int = 0, device: torch.device | str = "cpu") -> None:
@@ -65,10 +72,23 @@ class Posterior:
         self.log_evidence: tuple[float, ...] = ()  # of each observation, given those before it
 
     def __repr__(self) -> str:
-        return f"Posterior after {len(self.observations)} observations\n{self.summary().round(3)}"
+        return f"{self._caption}\n{self.summary().round(3)}"
+
+    def _repr_html_(self) -> str:
+        return f"<p>{self._caption}</p>{self.summary().to_html(float_format='{:.4g}'.format)}"
+
+    @property
+    def _caption(self) -> str:
+        n = len(self.observations)
+        return f"Posterior after {n:,} observation{'s' * (n != 1)}, with 90% intervals"
 
     def update(self, log_likelihood: LogLikelihood, name: str | None = None) -> "Posterior":
-        """The belief after one more observation, given as a function from named tensors to a log likelihood."""
+        """The belief after one more observation.
+
+        Args:
+            log_likelihood: a function from a dict of tensors `[N]`, one for each parameter, to a tensor `[N]`.
+            name: for `evidence` and `without`. By default the observation's number.
+        """
         return self.with_observations([Observation(self.name_for(name), log_likelihood)])
 
     def name_for(self, name: str | None) -> str:
@@ -79,6 +99,7 @@ class Posterior:
         return next(option for option in options if option not in taken)
 
     def with_observations(self, observations: Iterable[Observation]) -> "Posterior":
+        """The belief after these as well, such as some of another posterior's `observations`."""
         new = copy.copy(self)
         for observation in observations:
             new.observations += (observation,)
@@ -116,7 +137,7 @@ class Posterior:
         return Posterior(prior or self.prior, seed=self.seed, device=self.device).with_observations(observations)
 
     def log_likelihood(self, values: Mapping[str, Tensor]) -> Tensor:
-        """Of all the observations together. Differentiable wherever their factors are."""
+        """`[N]`, of all the observations together at named `values [N]`. Differentiable wherever the factors are."""
         nothing = torch.zeros_like(next(iter(values.values())))
         return sum((observation(values) for observation in self.observations), nothing)
 
@@ -154,11 +175,8 @@ class Posterior:
     def mean(self, function: Callable[[Mapping[str, Tensor]], Tensor]) -> np.ndarray:
         """The posterior mean of a function from named tensors `[N]` to values `[N, ...]`."""
         weights = self.particles.weights
-        return (
-            torch.tensordot(weights, torch.as_tensor(function(self.particles.points.named)).to(weights), 1)
-            .cpu()
-            .numpy()
-        )
+        values = torch.as_tensor(function(self.particles.points.named)).to(weights)
+        return torch.tensordot(weights, values, 1).cpu().numpy()
 
     def information(self) -> float:
         """How many bits the observations have told: the divergence from the prior.
@@ -192,7 +210,10 @@ class Posterior:
         return simulation_error(self)
 
     def pyro_model(self) -> dict[str, Tensor]:
-        """Call this inside a Pyro model: it samples each parameter from its prior, and adds each factor."""
+        """Call this inside a Pyro model: it samples each parameter from its prior, and adds each factor.
+
+        Returns the parameters' values by name.
+        """
         import pyro
 
         from .pyro_tools import prior_sample
@@ -205,7 +226,10 @@ class Posterior:
         return values
 
     def to_arviz(self, draws: int = DRAWS) -> "xr.DataTree":
-        """One chain of resampled draws. Judge it by its `effective_size` attribute: R-hat does not apply."""
+        """An ArviZ tree with one chain of so many resampled `draws`, and each observation's `evidence`.
+
+        Judge it by its `effective_size` attribute: R-hat does not apply.
+        """
         from .storage import to_tree
 
         return to_tree(self, draws)

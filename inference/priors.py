@@ -20,16 +20,20 @@ class Distribution(ABC):
         """The same distribution in torch, in double precision."""
 
     def quantile(self, share: Tensor) -> Tensor:
+        """The value below which each `share` of the mass lies."""
         return self.torch(share.device).icdf(share)
 
     def cdf(self, value: Tensor) -> Tensor:
+        """The share of the mass that lies below each value."""
         return self.torch(value.device).cdf(value)
 
     def log_prob(self, value: Tensor) -> Tensor:
+        """The log density at each value, and minus infinity outside the support."""
         density = self.torch(value.device).log_prob(value)
         return density.masked_fill(density.isnan() & ~value.isnan(), -math.inf)  # the log of a negative value
 
     def describe(self) -> dict[str, Any]:
+        """The family and its settings, as plain data."""
         return {"family": type(self).__name__, **asdict(self)}  # type: ignore[call-overload]
 
 
@@ -39,6 +43,8 @@ def _pair(first: float, second: float, device: torch.device | str) -> Tensor:
 
 @dataclass(frozen=True)
 class Uniform(Distribution):
+    """Every value from `low` to `high` is equally likely. The pair `(low, high)` means the same."""
+
     low: float
     high: float
 
@@ -70,6 +76,8 @@ class LogUniform(Distribution):
 
 @dataclass(frozen=True)
 class Normal(Distribution):
+    """A Gaussian with this `mean` and standard deviation."""
+
     mean: float
     sd: float
 
@@ -93,7 +101,7 @@ class LogNormal(Normal):
 
 @dataclass(frozen=True)
 class Discrete(Distribution):
-    """Equally likely values. If every prior is one of these, a posterior is worked out at each combination."""
+    """Equally likely `values`. If every prior is one of these, a posterior is worked out at each combination."""
 
     values: Sequence[float]
 
@@ -159,6 +167,7 @@ class Prior(Mapping[str, Distribution]):
         return {name: self[name].quantile(row) for name, row in zip(self, inside, strict=True)}
 
     def to_unit(self, values: Mapping[str, Tensor]) -> Tensor:
+        """The inverse of `from_unit`."""
         return torch.stack([self[name].cdf(values[name]) for name in self])
 
     def log_prob(self, values: Mapping[str, Tensor]) -> Tensor:
@@ -189,13 +198,13 @@ class Prior(Mapping[str, Distribution]):
 
     @classmethod
     def rebuild(cls, description: Mapping[str, Mapping[str, Any]]) -> "Prior":
+        """From what `describe` returned."""
+
         def one(family: str, aside: bool = False, **settings: Any) -> Distribution:
             return FAMILIES[family](**settings)
 
-        return cls(
-            {name: one(**entry) for name, entry in description.items()},
-            [n for n in description if description[n].get("aside")],
-        )
+        aside = [name for name, entry in description.items() if entry.get("aside")]
+        return cls({name: one(**entry) for name, entry in description.items()}, aside)
 
 
 def _distribution(name: str, given: Distribution | tuple[float, float]) -> Distribution:

@@ -30,6 +30,8 @@ PLATES = 4
 def as_pyro(distribution: Distribution, device: torch.device) -> TorchDistributionMixin:
     """Pyro's twin of the torch distribution."""
     plain: Any = distribution.torch(device)
+    if isinstance(distribution, Discrete):
+        return pyro.distributions.Categorical(plain.probs)
     if type(plain) is torch.distributions.TransformedDistribution:
         base = pyro.distributions.Uniform(plain.base_dist.low, plain.base_dist.high)  # type: ignore[attr-defined]
         bounded = pyro.distributions.TransformedDistribution(base, plain.transforms)
@@ -44,16 +46,15 @@ def prior_sample(name: str, prior: Any, device: torch.device, n: int | None = No
 
     With `n`, one of ours gives that many values. The site of a discrete one holds a value's place among them.
     """
-    if isinstance(ours := prior, Distribution):
-        prior = (
-            pyro.distributions.Categorical(torch.ones(len(ours.values), device=device))
-            if isinstance(ours, Discrete)
-            else as_pyro(ours, device)
-        )
-        prior = prior if n is None else prior.expand([n]).to_event(1)
-        if isinstance(ours, Discrete):
-            return torch.tensor(ours.values, dtype=torch.float64, device=device)[pyro.sample(name, prior)]
-    return pyro.sample(name, prior).to(device, torch.float64) if isinstance(prior, TorchDistributionMixin) else prior
+    if isinstance(prior, TorchDistributionMixin):
+        return pyro.sample(name, prior).to(device, torch.float64)
+    if not isinstance(prior, Distribution):
+        return prior
+    site: Any = as_pyro(prior, device)
+    drawn = pyro.sample(name, site if n is None else site.expand([n]).to_event(1))
+    if isinstance(prior, Discrete):
+        return torch.tensor(prior.values, dtype=torch.float64, device=device)[drawn]
+    return drawn.to(device, torch.float64)
 
 
 @contextmanager
@@ -80,9 +81,15 @@ def run_nuts(
 ) -> xr.DataTree:
     """Sample a model that takes no arguments. Discrete sites are summed out, and then drawn for each sample.
 
-    Chains run one after another, because Pyro's parallel ones hang in notebooks. The tree has `posterior`,
-    `sample_stats` and `log_likelihood`, in which the observations within a plate are scored together, with
-    that plate's discrete sites summed out.
+    Chains run one after another, because Pyro's parallel ones hang in notebooks.
+
+    Args:
+        draws, warmup: how many samples each chain keeps, and how many steps it first takes to adapt.
+        progress: whether to show Pyro's bar.
+
+    Returns:
+        An ArviZ tree with `posterior`, `sample_stats` and `log_likelihood`. In the last, the observations within a
+        plate are scored together, with that plate's discrete sites summed out.
     """
     groups: dict[str, dict[str, list]] = {name: defaultdict(list) for name in ("posterior", "log_likelihood")}
     diverging = np.zeros((chains, draws), bool)
@@ -121,23 +128,34 @@ def _complete(model: Model, fixed: dict[str, Tensor]) -> tuple[dict[str, Tensor]
     derived = [name for name, site in sites.items() if site["infer"].get("_deterministic")]
     hidden = [name for name, site in sites.items() if not site["is_observed"]]
 
-    by_plates = defaultdict(list)
-    for name in (name for name in sites if name not in derived):
-        by_plates[frozenset(frame.name for frame in sites[name]["cond_indep_stack"])].append(name)
-    pointwise = {}
-    for names in by_plates.values():
-        joint = reduce(torch.add, (sites[name]["log_prob"] for name in names))
-        own = [sites[name]["infer"]["_enumerate_dim"] for name in names if name in hidden]
-        joint = joint.logsumexp(own, keepdim=True) if own else joint
-        # Where a discrete site from outside the plate is left over, the observations do not separate.
-        if (observed := [name for name in names if name not in hidden]) and joint.shape[:-PLATES].numel() == 1:
-            depth = sum(frame.vectorized for frame in sites[names[0]]["cond_indep_stack"])
-            pointwise["_".join(observed)] = with_infinities(joint.reshape(joint.shape[joint.ndim - depth :]))
+    pointwise = _pointwise({name: site for name, site in sites.items() if name not in derived})
 
     if hidden:
         trace = poutine.trace(infer_discrete(enumerated, first_available_dim=-PLATES - 1)).get_trace()
     values: dict[str, Any] = {name: trace.nodes[name]["value"] for name in hidden + derived}
     for name in hidden:  # infer_discrete drops the axis of a plate of size 1
-        depth = sum(frame.vectorized for frame in sites[name]["cond_indep_stack"])
-        values[name] = values[name][(None,) * (depth - values[name].ndim)]
+        values[name] = values[name][(None,) * (_depth(sites[name]) - values[name].ndim)]
     return fixed | values, pointwise
+
+
+def _pointwise(sites: dict[str, Any]) -> dict[str, Tensor]:
+    """For each set of plates, the log likelihood of its observed sites with its enumerated ones summed out."""
+    by_plates = defaultdict(list)
+    for site in sites.values():
+        by_plates[frozenset(frame.name for frame in site["cond_indep_stack"])].append(site)
+    pointwise = {}
+    for together in by_plates.values():
+        joint = reduce(torch.add, (site["log_prob"] for site in together))
+        enumerated = [site["infer"]["_enumerate_dim"] for site in together if not site["is_observed"]]
+        joint = joint.logsumexp(enumerated, keepdim=True) if enumerated else joint
+        observed = [site["name"] for site in together if site["is_observed"]]
+        # Where a discrete site from outside the plate is left over, the observations do not separate.
+        if observed and joint.shape[:-PLATES].numel() == 1:
+            shape = joint.shape[joint.ndim - _depth(together[0]) :]
+            pointwise["_".join(observed)] = with_infinities(joint.reshape(shape))
+    return pointwise
+
+
+def _depth(site: dict[str, Any]) -> int:
+    """How many plates give the site an axis."""
+    return sum(frame.vectorized for frame in site["cond_indep_stack"])

@@ -74,9 +74,11 @@ class _Walkers:
     def __init__(
         self, log_likelihood: Density, points: Tensor, fit: Tensor, heat: float, generator: torch.Generator
     ) -> None:
-        self.log_likelihood, self.heat, self.generator = log_likelihood, heat, generator
+        self.log_likelihood, self.heat = log_likelihood, heat
+        self.generator = generator
         self.points, self.fit = points, fit
-        self.centre, spread = points.mean(1, keepdim=True), torch.atleast_2d(points.cov())
+        self.centre = points.mean(1, keepdim=True)
+        spread = torch.atleast_2d(points.cov())
         self.root = torch.linalg.cholesky(1.2 * spread + torch.diag(1e-12 * spread.diag() + 1e-30))
         self.stride = 1.0
 

@@ -14,6 +14,8 @@ MAX_WORKERS = 1024
 
 
 class Inline(Executor):
+    """Runs each task as it is submitted, in this thread."""
+
     def submit(self, fn: Callable, /, *args: Any, **kwargs: Any) -> Future:
         future: Future = Future()
         future.set_result(fn(*args, **kwargs))
@@ -36,9 +38,8 @@ def executor_for(workers: Workers) -> Iterator[Executor]:
         if isinstance(workers, int):
             # By default Dask has workers hand memory back at once, and torch then spends its time on page faults.
             keep = {"MALLOC_TRIM_THRESHOLD_": 2**28, "MALLOC_MMAP_THRESHOLD_": 2**25}
-            stack.enter_context(
-                dask.config.set({f"distributed.nanny.pre-spawn-environ.{k}": v for k, v in keep.items()})
-            )
+            settings = {f"distributed.nanny.pre-spawn-environ.{name}": value for name, value in keep.items()}
+            stack.enter_context(dask.config.set(settings))
             stack.callback(_restore, dict(os.environ))  # Dask sets its workers' variables in our own environment
             cluster = LocalCluster(
                 n_workers=workers,

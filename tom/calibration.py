@@ -31,10 +31,18 @@ def calibrate(
     workers: Workers = None,
     progress: bool | None = None,
 ) -> Calibration:
-    """Calibrate any method. `experiment(truth, seed)` simulates data from `truth` and returns the posterior.
+    """Calibrate any method: draw a truth from the prior, infer it back, and see where it falls in the posterior.
 
-    It may instead return a dict of posteriors (or of lists of them, along a chain) by method. Any method named
-    "exact" is the reference for the others' errors.
+    Args:
+        prior: named priors, as for `Posterior`.
+        experiment: `experiment(truth, seed)` simulates data from a dict of true values, and returns the posterior. It
+            may instead return a dict of posteriors (or of lists of them, along a chain) by method. Any method named
+            "exact" is the reference for the others' errors.
+        runs: how many truths are drawn.
+        workers: a number of local processes, a Dask scheduler's address, or an executor.
+
+    Returns:
+        Each method's coverage, recovery and ranks of the truth.
     """
     table = calibration.run(prior := Prior(prior), experiment, runs, seed, workers, progress)
     return Calibration(table, {"Prior": "; ".join(f"{name}: {prior[name]}" for name in prior), "Seed": str(seed)})
@@ -58,12 +66,21 @@ def calibrate_preferences(
 ) -> Calibration:
     """Calibrate preference inference on simulated robots, by default for the exact method and BOLFI.
 
-    Each robot walks in `trials` (5) new random 10x10 worlds with `goals` (2) goals; or, given a `design`, from the
-    starts of one of that study's agents, picked at random.
+    Args:
+        design: a study. Each robot then walks from the starts of one of its agents, picked at random.
+        methods: those to compare, each as for `infer_preferences`.
+        agent, beta, lapse, reward_range: as for `infer_preferences`. The robots are drawn from the same model.
+        runs: how many robots there are.
+        goals, trials: without a design, each robot walks in `trials` (5) random 10x10 worlds with `goals` (2) goals.
+        workers: a number of local processes, a Dask scheduler's address, or an executor.
+
+    Returns:
+        Each method's coverage, recovery and ranks of the truth, and its distance from the exact posterior.
     """
     if design is not None and (goals, trials) != (None, None):
         raise InputError("a design has its own goals and trials, so those cannot be set")
-    goals, trials = 2 if goals is None else goals, 5 if trials is None else trials
+    goals = 2 if goals is None else goals
+    trials = 5 if trials is None else trials
     check_range("goals", goals, 1, 25)
     check_range("trials", trials, 1, 10_000)
     model = make_agent(agent, beta=beta, lapse=lapse)
@@ -85,14 +102,14 @@ def simulated_robot(
     """One agent's walks, from each start in its world."""
     trials = []
     for number, (world, start) in enumerate(layouts, 1):
-        (path,) = simulate(
-            world, start, rewards=rewards, agent=agent, seed=derive_seed(seed, "walk", number), device=device
-        )
+        luck = derive_seed(seed, "walk", number)
+        (path,) = simulate(world, start, rewards=rewards, agent=agent, seed=luck, device=device)
         trials.append(Trial(id=str(number), world=world.id, agent="robot").model_copy(update={"path": tuple(path)}))
     return Study({world.id: world for world, _ in layouts}.values(), trials)
 
 
 def random_layouts(goals: Sequence[str], trials: int, seed: int) -> list[tuple[World, tuple[int, int]]]:
+    """A random world and its start for each trial."""
     return [random_world(goals=goals, seed=derive_seed(seed, "world", n), id=str(n)) for n in range(trials)]
 
 
@@ -112,11 +129,11 @@ class _Robots:
         else:
             chain = list(self.design.agents.values())[seed % len(self.design.agents)]
             layouts = [(self.design.worlds[trial.world], trial.path[0]) for trial in chain]
-        study, chains = simulated_robot(truth, layouts, self.agent, seed, self.device), {}
+        study = simulated_robot(truth, layouts, self.agent, seed, self.device)
+        chains = {}
         for method in self.methods:
-            with warnings.catch_warnings(
-                action="ignore", category=UserWarning
-            ):  # calibration measures what they guess at
+            # Calibration measures what the warnings guess at.
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
                 result = infer_preferences(
                     study,
                     method=method,

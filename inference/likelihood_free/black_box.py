@@ -20,7 +20,7 @@ from ..progress import progress_bar
 from ..workers import Inline, Workers, executor_for, killed_its_workers
 from .calls import Job
 from .distances import Distance, edit, jaccard, pick_distance, stacked
-from .factors import Search
+from .factors import Search, SimulatedFactor
 from .identity import identity
 from .ledger import Ledger, Outcome, Page, call_name
 from .methods import Method, derive_seed, pick_method
@@ -45,6 +45,8 @@ class BlackBox:
         timeout: the seconds after which a call has failed. `math.inf` runs calls in this thread, with no limit.
         store: a file that keeps every finished simulation, so that the same script resumes where it stopped.
         workers: a number of local processes, a Dask scheduler's address, or an executor.
+        seed: from which every call's seed is derived, so that the result does not depend on the workers.
+        progress: whether to show a bar. By default one appears on a terminal or in a notebook, for long work.
     """
 
     def __init__(
@@ -63,11 +65,15 @@ class BlackBox:
     ) -> None:
         if not (timeout is None or timeout > 0) or batched < 0:
             raise ValueError("timeout must be above 0, and batched True, False or a number of rows")
-        self.simulator, self.distance, self.method = simulator, pick_distance(distance), pick_method(method)
-        self.batched, self.timeout, self.seed, self.progress = batched, timeout, seed, progress
+        self.simulator, self.batched, self.timeout = simulator, batched, timeout
+        self.distance = pick_distance(distance)
+        self.method = pick_method(method)
+        self.seed, self.progress = seed, progress
         self.posterior = prior if isinstance(prior, Posterior) else Posterior(prior, seed=seed)
-        self._ledger, self._workers, self._resources = Ledger(store), workers, ExitStack()
+        """The belief after the observations so far."""
+        self._ledger = Ledger(store)
         self._code = store and (identity(simulator), identity(self.distance))
+        self._workers, self._resources = workers, ExitStack()
         self._executor: Executor | None = None
         self._failures: list[dict[str, Any]] = []
         self._slowest = 0.0
@@ -85,7 +91,13 @@ class BlackBox:
         self._executor = None
 
     def update(self, observed: Any, context: Any = None, *, name: str | None = None) -> Posterior:
-        """Add one observation, made in `context`, and return the new `posterior`."""
+        """Add one observation, and return the new `posterior`.
+
+        Args:
+            observed: what the distance compares each simulation with.
+            context: anything that the simulator needs to know of this observation, such as its stimulus.
+            name: for the posterior's `evidence` and for `failures`. By default the observation's number.
+        """
         name, prior = self.posterior.name_for(name), self.posterior.prior
         self.method.check_size(prior)
         points = self.method.n_points(prior)
@@ -95,11 +107,7 @@ class BlackBox:
             factor = replace(factor, search=replace(factor.search, misfit=measure.misfit(factor.search)))
         self.posterior = self.posterior.update(factor, name)
 
-        where = getattr(factor, "survival", None) is not None
-        treatment = "left out, and the region where calls fail made less likely" if where else "left out"
-        treatment = {"abc": "counted as no match", "elfi": "left out, or given the worst distance if alone"}.get(
-            self.method.name, treatment
-        )
+        treatment = self._treatment_of_failures(factor)
         failures = list(measure.failures())
         self._failures += [{"observation": name, **failure, "treatment": treatment} for failure in failures]
         if failures:
@@ -109,6 +117,15 @@ class BlackBox:
         if (seen := len(self.posterior.observations)) <= 10 or seen % (seen // 5) == 0:
             warn_of_imprecision(self.posterior, f"the posterior after observation {name!r}", ranked=False)
         return self.posterior
+
+    def _treatment_of_failures(self, factor: SimulatedFactor) -> str:
+        if self.method.name == "abc":
+            return "counted as no match"
+        if self.method.name == "elfi":
+            return "left out, or given the worst distance if alone"
+        if getattr(factor, "survival", None) is None:
+            return "left out"
+        return "left out, and the region where calls fail made less likely"
 
     @property
     def failures(self) -> pd.DataFrame:
@@ -122,15 +139,14 @@ class BlackBox:
         measure = _Measure(self, observed, context, lambda _: None)
         return to_model(measure, self.posterior.prior, self.posterior.device)
 
-    def page(self, observed: Any, context: Any) -> Page:
+    def _page(self, observed: Any, context: Any) -> Page:
         return self._ledger.page(self._code, observed, context)
 
-    def run(self, jobs: dict[str, Job], page: Page) -> Iterator[tuple[str, Outcome]]:
+    def _outcomes(self, jobs: dict[str, Job], page: Page) -> Iterator[tuple[str, Outcome]]:
         """Each job's outcome as it arrives, from the store if it is there."""
         # A call that timed out gets another chance if it is now allowed longer.
-        stored = {
-            call: page[call] for call in jobs if call in page and page[call].limit >= (self.timeout or LEAST_TIMEOUT)
-        }
+        allowed = self.timeout or LEAST_TIMEOUT
+        stored = {call: page[call] for call in jobs if call in page and page[call].limit >= allowed}
         yield from stored.items()
         waiting = {call: job for call, job in jobs.items() if call not in stored}
         if not waiting:
@@ -139,23 +155,19 @@ class BlackBox:
         # In this process, one at a time, so that each is stored before the next begins.
         for group in [[call] for call in waiting] if isinstance(self._executor, Inline) else [list(waiting)]:
             automatic = max(LEAST_TIMEOUT, PATIENCE * self._slowest) if self._slowest else FIRST_TIMEOUT
-            futures = {self._executor.submit(_run, waiting[call], self.timeout or automatic): call for call in group}
+            futures = {self._executor.submit(Job.run, waiting[call], self.timeout or automatic): call for call in group}
             try:
                 for future in as_completed(futures):
                     call, error = futures[future], future.exception()
-                    crashed = error is not None and killed_its_workers(error)
-                    outcome, seconds = (
-                        (waiting[call].failed("it crashed its process"), 0) if crashed else future.result()
-                    )
+                    if error is not None and killed_its_workers(error):
+                        outcome, seconds = waiting[call].failed("it crashed its process"), 0.0
+                    else:
+                        outcome, seconds = future.result()
                     self._slowest = max(self._slowest, seconds)
                     yield call, outcome
             finally:
                 for future in futures:
                     future.cancel()
-
-
-def _run(job: Job, timeout: float) -> tuple[Outcome, float]:
-    return job.run(timeout)
 
 
 class _Measure:
@@ -165,7 +177,7 @@ class _Measure:
         _check_observation(observed, box.distance)
         self.box, self.advance = box, advance
         self.job = partial(Job, box.simulator, box.distance, observed, context, bool(box.batched))
-        self.page = box.page(observed, context)
+        self.page = box._page(observed, context)
         self.works = False
         self.results: list[tuple[Job, Outcome]] = []
         self.unproven: dict[str, Outcome] = {}
@@ -180,7 +192,7 @@ class _Measure:
         jobs = {call_name(job.values, job.seed): job for job in listed}
 
         outcomes = {}
-        for call, outcome in self.box.run(jobs, self.page):
+        for call, outcome in self.box._outcomes(jobs, self.page):
             outcomes[call] = outcome
             self._keep(call, outcome)
             self.advance(len(jobs[call]))
@@ -201,11 +213,13 @@ class _Measure:
         distances = np.concatenate([outcome.distances.ravel() for _, outcome in self.results])
         if search.closest <= 0.6 * np.quantile(distances[np.isfinite(distances)], 0.1):
             return False
-        job, row = next((j, r) for j, o in self.results for r in np.nonzero(o.distances == search.closest)[0])
+        job, row = next(
+            (job, row) for job, outcome in self.results for row in np.nonzero(outcome.distances == search.closest)[0]
+        )
         values = {name: column[row : row + 1] for name, column in job.values.items()}
         twins = (self.job(values, derive_seed(job.seed, "twins", n)).against_itself() for n in range(TWINS))
         apart = [0.0]
-        for call, outcome in self.box.run({call_name(values, twin.seed): twin for twin in twins}, self.page):
+        for call, outcome in self.box._outcomes({call_name(values, twin.seed): twin for twin in twins}, self.page):
             self._keep(call, outcome)
             apart += outcome.distances[np.isfinite(outcome.distances)].tolist()
         return search.closest > 2 * max(apart) if max(apart) else search.misfit

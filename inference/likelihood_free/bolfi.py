@@ -27,13 +27,10 @@ def search(measure: Measure, belief: Posterior, prior: Prior, points: int, batch
 
     first = min(max(2 * batch, 10), points)
     informed = first // 2 if belief.observations else 0
-    places = torch.cat(
-        [
-            prior.sobol(first - informed, next_seed(generator), belief.device).T,
-            believed(belief, prior, first, generator)[:informed],
-        ]
-    )
-    distances, surrogate = simulate(places), None
+    spread = prior.sobol(first - informed, next_seed(generator), belief.device).T
+    places = torch.cat([spread, believed(belief, prior, first, generator)[:informed]])
+    distances = simulate(places)
+    surrogate = None
     while len(places) < points:
         surrogate = fit_surrogate(prior, places, distances, surrogate, iterations=15)
         anywhere = prior.sobol(1024, next_seed(generator), belief.device).T
@@ -62,7 +59,8 @@ def _most_informative(surrogate: Surrogate, candidates: Tensor, n: int) -> Tenso
     """Greedily, the `n` candidates that most reduce the surrogate's variance over all of them. A Gaussian
     process's variance does not depend on the outcomes, so a whole batch can be chosen before any is simulated."""
     process = surrogate.process
-    covariance, noise = process.covariance(candidates), process.hyper.noise + process.known_noise.mean()
+    covariance = process.covariance(candidates)
+    noise = process.hyper.noise + process.known_noise.mean()
     chosen = []
     for _ in range(n):
         variance = covariance.diagonal() + noise

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import torch
 from torch import Tensor
+from torch.nn.functional import softplus
 
 from .gaussian_process import draws, matern
 
@@ -31,16 +32,13 @@ class Classifier:
     @cached_property
     def _mode(self) -> tuple[Tensor, Tensor, Tensor, float]:
         """Newton's method. Gives the weights, the root of the curvature, a Cholesky factor and the log evidence."""
-        kernel, guess = (
-            self._kernel(self.inputs, self.inputs) + TRUST_VARIANCE * self.hints.outer(self.hints),
-            self.hints,
-        )
+        guess = self.hints
+        kernel = self._kernel(self.inputs, self.inputs) + TRUST_VARIANCE * guess.outer(guess)
 
         def height(weights: Tensor) -> float:
-            odds = guess + (shift := kernel @ weights)
-            return float(
-                (self.hits * odds - self.tries * torch.nn.functional.softplus(odds)).sum() - weights @ shift / 2
-            )
+            shift = kernel @ weights
+            fit = self.hits * (guess + shift) - self.tries * softplus(guess + shift)
+            return float(fit.sum() - weights @ shift / 2)
 
         weights = torch.zeros_like(guess)
         best = height(weights)
@@ -49,11 +47,13 @@ class Classifier:
             root = (self.tries * chance * (1 - chance)).sqrt()
             system = root[:, None] * kernel * root
             system.diagonal().add_(1)
-            factor, pull = torch.linalg.cholesky(system), root.square() * shift + self.hits - self.tries * chance
+            factor = torch.linalg.cholesky(system)
+            pull = root.square() * shift + self.hits - self.tries * chance
             step = pull - root * torch.cholesky_solve((root * (kernel @ pull))[:, None], factor)[:, 0] - weights
             while (reached := height(weights + step)) < best - 1e-9:
                 step = step / 2
-            weights, gain, best = weights + step, reached - best, reached
+            weights = weights + step
+            gain, best = reached - best, reached
             if gain < 1e-3:
                 break
         return weights, root, factor, best - float(factor.diagonal().log().sum())
@@ -70,9 +70,8 @@ class Classifier:
     def doubts(self, points: Tensor, n: int, generator: torch.Generator) -> Tensor:
         """`[n, points]`: draws of how far the true log odds may be from `log_odds`."""
         _, root, factor, _ = self._mode
-        explained = torch.linalg.solve_triangular(
-            factor, root[:, None] * self._kernel(self.inputs, points), upper=False
-        )
+        cross = root[:, None] * self._kernel(self.inputs, points)
+        explained = torch.linalg.solve_triangular(factor, cross, upper=False)
         return draws(self._kernel(points, points) - explained.T @ explained, n, generator)
 
     def tuned(self, scales: tuple[float, ...] = (0.3, 1.0, 3.0)) -> "Classifier":

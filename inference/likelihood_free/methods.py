@@ -17,11 +17,7 @@ MAX_REPEATS = 100_000
 
 @dataclass(frozen=True)
 class Method(ABC):
-    """For each observation, simulate `repeats` times at each of `points` parameter values, `batch` at a time.
-
-    Left as `None`, `points` is 50 for each parameter and at least 100 (ABC: 2,048), `batch` is a fifth of the
-    points, and `repeats` is 1 for a black box and 256 for the built-in agents (ABC: 32).
-    """
+    """For each observation, simulate `repeats` times at each of `points` parameter values, `batch` at a time."""
 
     points: int | None = None
     repeats: int | None = None
@@ -40,14 +36,17 @@ class Method(ABC):
                 raise ValueError(f"{self.name} needs {setting} from {low} to {high:,}, not {value}")
 
     def n_points(self, prior: Prior) -> int:
+        """`points`, or its default for this prior."""
         return self.points or min(max(100, 50 * len(prior)), 500)
 
     def check_size(self, prior: Sized) -> None:
+        """Warn if there are more parameters than the method is known to cope with."""
         if len(prior) > self.most_parameters:
             message = f"{self.name} is reliable for up to {self.most_parameters} parameters, and here has {len(prior)}"
             warnings.warn(message, ImprecisionWarning, stacklevel=3)
 
     def n_batch(self, prior: Prior) -> int:
+        """`batch`, or its default for this prior."""
         return self.batch or self.n_points(prior) // 5
 
     @abstractmethod
@@ -57,6 +56,15 @@ class Method(ABC):
 
 @dataclass(frozen=True)
 class Bolfi(Method):
+    """Bayesian optimisation: a Gaussian process learns the likelihood, and chooses where to simulate next.
+
+    Args:
+        points: how many parameter values are tried for each observation. By default 50 for each parameter, and from
+            100 to 500; at most 2,000.
+        repeats: the runs at each. By default 1 for a black box, and 256 for the built-in agents.
+        batch: how many points are chosen at a time, and so may run side by side. By default a fifth of them.
+    """
+
     name = "bolfi"
 
     def factor(self, measure: Measure, belief: Posterior, prior: Prior, seed: int) -> SimulatedFactor:
@@ -65,7 +73,18 @@ class Bolfi(Method):
 
 @dataclass(frozen=True)
 class Abc(Method):
-    name, max_points, cheap_repeats, most_parameters = "abc", 200_000, 32, 3
+    """Rejection ABC: the likelihood is the share of runs that come near the observation, among nearby points.
+
+    Args:
+        points: how many parameter values are tried for each observation. By default 2,048; at most 200,000.
+        repeats: the runs at each. By default 1 for a black box, and 32 for the built-in agents.
+        batch: how many points are chosen at a time. By default a fifth of them.
+    """
+
+    name = "abc"
+    max_points = 200_000
+    cheap_repeats = 32
+    most_parameters = 3
 
     def n_points(self, prior: Prior) -> int:
         return self.points or 2048
@@ -76,7 +95,12 @@ class Abc(Method):
 
 @dataclass(frozen=True)
 class Elfi(Method):
-    """ELFI's own BOLFI, which acquires one point at a time, on the mean distance of the repeats."""
+    """ELFI's own BOLFI, which acquires one point at a time, on the mean distance of the repeats.
+
+    Args:
+        points, repeats: as for `Bolfi`.
+        batch: has no effect.
+    """
 
     name = "elfi"
 
@@ -90,6 +114,7 @@ METHODS: dict[str, type[Method]] = {method.name: method for method in (Bolfi, Ab
 
 
 def pick_method(method: str | Method) -> Method:
+    """The method of that name with its defaults, or the method itself."""
     if isinstance(method, Method):
         return method
     if str(method).lower() not in METHODS:

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -44,6 +43,8 @@ def pick(benefit: Tensor, p_harm: Tensor, risk: float) -> Tensor:
 
 @dataclass(frozen=True)
 class Advice:
+    """What each change would do for one agent. `risk` is the largest chance of harm that a choice accepts."""
+
     world: AnyWorld
     start: Any
     changes: Mapping[str, AnyWorld]
@@ -59,21 +60,27 @@ class Advice:
             raise InputError(
                 f"give at most {MOST_CHANGES:,} changes; {NOTHING!r} is always among them, and takes no entry"
             )
-        changes, draws, values = {NOTHING: world, **changes}, draws_of(posterior, seed, 4 * DRAWS), []
-        with_mean = {name: torch.cat([v, v.mean()[None]]) for name, v in draws.items()}
+        changes = {NOTHING: world, **changes}
+        draws = draws_of(posterior, seed, 4 * DRAWS)
+        with_mean = {name: torch.cat([column, column.mean()[None]]) for name, column in draws.items()}
+        values = []
         for name, changed in changes.items():
             with at(f"the change {name!r}" * (name != NOTHING)):
                 values.append(worth(setting_out(changed, start, agent, draws), with_mean))
         benefit = torch.stack(values, 1) - values[0][:, None]
-        fewer, generator = {name: v[:DRAWS] for name, v in draws.items()}, torch.Generator(posterior.device)
-        seen = watch(setting_out(world, start, agent, draws), fewer, generator.manual_seed(seed))
+
+        fewer = {name: column[:DRAWS] for name, column in draws.items()}
+        generator = torch.Generator(posterior.device).manual_seed(seed)
+        seen = watch(setting_out(world, start, agent, draws), fewer, generator)
         return cls(world, start, changes, benefit[:-1], benefit[-1], seen.softmax(1).float())
 
     @property
     def harms(self) -> Tensor:
+        """`[draws, changes]`: 1 where the agent would be worse off."""
         return (self.benefit < -TINY).double()
 
     def choice(self, risk: float = 1.0) -> int:
+        """The number of the change to make."""
         return int(pick(self.benefit.mean(0), self.harms.mean(0), risk))
 
     def value_of_watching(self, risk: float = 1.0) -> float:
@@ -81,7 +88,7 @@ class Advice:
         weights = self.after_watching.double()
         benefit, p_harm = weights @ self.benefit[:DRAWS], weights @ self.harms[:DRAWS]
         later = benefit.gather(1, pick(benefit, p_harm, risk)[:, None]).mean()
-        return float(np.round(float(later - benefit[:, self.choice(risk)].mean()), 9))
+        return round(float(later - benefit[:, self.choice(risk)].mean()), 9)
 
     def value_of_knowing(self, risk: float = 1.0) -> float:
         """The most that any watching could add."""

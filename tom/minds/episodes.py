@@ -90,6 +90,12 @@ class Episode:
     def can_finish(self) -> bool:
         return bool(self.arena.reachable(torch.tensor(self.first_seen, device=self.device)).any())
 
+    def prepare(self) -> None:
+        """Work out now what is kept for every call."""
+        if not solved_per_draw(self.world, self.agent):
+            self.arena.routes(cross_goals=False)
+        _ = self._steps
+
     def task(self, named: Mapping[str, Tensor]) -> Choice:
         """What the agent faces, with one draw for each of the named values `[N]`."""
         rewards = torch.stack([named[name] for name in self.world.goals]).to(self.device, torch.float64)

@@ -148,8 +148,6 @@ class Updater:
 
     def update(self, belief: Posterior, episode: Episode, name: str, page: Page) -> tuple[Posterior, Page]:
         """The new belief, and the page with any new simulations, which a worker has only a copy of."""
-        if not episode.can_finish:
-            raise InputError(f"no goal can be reached from {spelled(episode.world.cells([episode.first_seen])[0])}")
         factor: Episode | SimulatedFactor = episode
         if self.method is not None:
             prior = Prior({name: belief.prior[name] for name in episode.names})
@@ -187,6 +185,12 @@ def chain(
     workers: Workers,
 ) -> Generator[tuple[str, Trial, Posterior], None, None]:
     """Yield the posterior after every trial. An individual's trials run in order, and individuals side by side."""
+    for trial in study:
+        with at(study.place(trial)):
+            if not (episode := evidence[trial.id]).can_finish:
+                raise InputError(f"no goal can be reached from {spelled(episode.world.cells([episode.first_seen])[0])}")
+            # Small lasting arrays that were made between the large passing ones would pin a megabyte for each trial.
+            episode.prepare()
     with executor_for(workers) as executor:
         running: dict[Future, tuple[str, deque[Trial], Page]] = {}
 

@@ -1,10 +1,9 @@
 """What one more walk would reveal, and the stimuli that reveal the most."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -23,13 +22,14 @@ from .episodes import Episode
 from .preferences import episodes
 
 DRAWS = 1024
+STEPS_AT_ONCE = 128
 PROBES = 128  # of the draws, those whose walks are imagined when every start is tried
 
 
 def draws_of(posterior: Posterior, seed: int, n: int = DRAWS) -> Named:
-    return {
-        name: torch.tensor(v.to_numpy(), device=posterior.device) for name, v in posterior.sample(n, seed=seed).items()
-    }
+    """`n` equally weighted draws of each parameter."""
+    sample = posterior.sample(n, seed=seed)
+    return {name: torch.tensor(column.to_numpy(), device=posterior.device) for name, column in sample.items()}
 
 
 def agent_behind(posterior: Posterior) -> Agent:
@@ -39,9 +39,8 @@ def agent_behind(posterior: Posterior) -> Agent:
 
 def setting_out(world: AnyWorld, start: Any, agent: Agent, draws: Named) -> Episode:
     """The walk that is yet to be made."""
-    (episode,) = episodes(
-        Study([world], [standing_at(world, start)]), agent, next(iter(draws.values())).device
-    ).values()
+    device = next(iter(draws.values())).device
+    (episode,) = episodes(Study([world], [standing_at(world, start)]), agent, device).values()
     for name in (name for name in episode.names if name not in draws):
         raise InputError(f"world {world.id!r} has {name!r}, of which the posterior says nothing")
     if episode.finished or not episode.can_finish:
@@ -54,28 +53,30 @@ def worth(episode: Episode, draws: Named) -> Tensor:
     if episode.arena.dynamics.mistaken:
         raise InputError("benefits are the agent's own estimates, so no step may have other `expected` chances")
     task = episode.task(draws)
-    draw = torch.arange(task.n_draws, device=episode.device)
-    return task.values(math.inf, episode.agent.settings().get("discount", 1.0))(
-        torch.full_like(draw, episode.first_seen), draw
-    )
+    value = task.values(math.inf, episode.agent.settings().get("discount", 1.0))
+    return value(task.every_draw.new_tensor([[episode.first_seen]]), task.every_draw)[0]
 
 
 def watch(episode: Episode, draws: Named, generator: torch.Generator) -> Tensor:
     """`[N, N]`: the log likelihood of a walk that is simulated under each draw, under each draw."""
-    agent, task, arena = episode.agent, episode.task(draws), episode.arena
+    agent, arena = episode.agent, episode.arena
     if isinstance(agent, Learner):
         raise InputError(f"looking ahead needs a likelihood, and the {agent.name} agent can only be simulated")
-    behaviour, draw = Behaviour(agent, task), torch.arange(task.n_draws, device=arena.device)
+    task = episode.task(draws)
+    behaviour, draw = Behaviour(agent, task), task.every_draw[0]
     moves = arena.moves_to(arena.on_goal)[episode.first_seen]
-    paths = behaviour.walk(
-        torch.full_like(draw, episode.first_seen), draw, 2 * int(moves[moves.isfinite()].max()) + 10, generator
-    )
+    horizon = 2 * int(moves[moves.isfinite()].max()) + 10
+    paths = behaviour.walk(torch.full_like(draw, episode.first_seen), draw, horizon, generator)
+
     # Each step is the state reached, the one before, and as many earlier ones as the agent remembers.
     steps = torch.nn.functional.pad(paths, (agent.memory, 0), value=-1).unfold(1, agent.memory + 2, 1).flip(-1)
     taken = steps[..., 0] >= 0
     distinct, which = distinct_columns(steps[taken].T)
-    fit = behaviour.log_likelihood(
-        Situation(distinct[1, :, None], draw[None], distinct[2:, :, None]), distinct[0, :, None]
+    fit = torch.cat(
+        [
+            behaviour.log_likelihood(Situation(some[1], task.every_draw, some[2:]), some[0])
+            for some in distinct[..., None].split(STEPS_AT_ONCE, 1)
+        ]
     )
     counts = fit.new_zeros(len(draw), len(fit))
     return counts.index_put_((taken.nonzero()[:, 0], which), fit.new_ones(()), accumulate=True) @ fit
@@ -89,7 +90,8 @@ def bits(seen: Tensor) -> float:
 def telling_start(world: World, agent: Agent, draws: Named, seen: Tensor) -> tuple[int, int]:
     """Where the choice of goal alone adds most to what is `seen`. That can be scored for every cell at once."""
     arena = Arena([world], seen.device)
-    routes, rewards = arena.routes(cross_goals=False), torch.stack([draws[goal] for goal in world.goals]).float()
+    routes = arena.routes(cross_goals=False)
+    rewards = torch.stack([draws[goal] for goal in world.goals]).float()
     cells = ((routes > HOPELESS).all(1) & ~arena.on_any_goal[:, 0]).nonzero()[:, 0]
     # Cells from which the goals' distances differ alike pose the same choice.
     gaps, alike = (routes[cells] - routes[cells, :1]).float().unique(dim=0, return_inverse=True)
@@ -99,11 +101,7 @@ def telling_start(world: World, agent: Agent, draws: Named, seen: Tensor) -> tup
     return world.cells([int(cells[information[alike].argmax()])])[0]
 
 
-def most_telling(options: Sequence[Episode], draws: Named, seen: Tensor, seed: int) -> tuple[int, Tensor]:
+def most_telling(options: Iterable[Episode], draws: Named, seen: Tensor, seed: int) -> tuple[int, Tensor]:
     """The option that adds most to what is `seen`, and the two together."""
-    best, most, together = 0, -np.inf, seen
-    for number, episode in enumerate(options):
-        joint = seen + watch(episode, draws, torch.Generator(seen.device).manual_seed(seed))
-        if (found := bits(joint)) > most:
-            best, most, together = number, found, joint
-    return best, together
+    joints = (seen + watch(episode, draws, torch.Generator(seen.device).manual_seed(seed)) for episode in options)
+    return max(enumerate(joints), key=lambda numbered: bits(numbered[1]))
