@@ -77,6 +77,23 @@ def test_design_picks_the_even_choice_and_knows_what_it_is_worth():
     ).posterior().information() == pytest.approx(1)
 
 
+def test_design_chooses_among_the_starts_of_a_world_of_ones_own():
+    def rungs(start):
+        def climb(n):
+            return {"up": n + 1, "down": n - 1} if 0 < n < 8 else {}
+
+        return tom.StateWorld(start, climb, {"tea": 0, "coffee": 8}, id=f"from {start}")
+
+    worlds = [rungs(start) for start in (1, 3, 4, 7)]
+    candidates = tom.Study(worlds, [world.trial(world.id, [world.start]) for world in worlds])
+    prior = {"tea": tom.Discrete([10]), "coffee": tom.Discrete([9, 11, 13, 15])}
+    result = tom.design(prior, candidates, n=2, agent=SURE)
+    # From rung 3 half of those rewards lead up. Rung 4 then tells 9 from 11, and rungs 1 and 7 tell nothing.
+    assert result.table()["trial"].tolist() == ["from 3", "from 4"]
+    assert result.table()["total_bits"].tolist() == pytest.approx([1, 1.5], abs=0.01)
+    assert "from 3" in result.report()
+
+
 def test_designed_worlds_and_careful_assistants_do_better_on_simulated_robots():
     table = acting.run(quick=True, seed=0, device="cpu").set_index(["measure", "way"])["mean"]
     assert table["observations to 3 bits", "designed"] < min(6, table["observations to 3 bits", "random"])

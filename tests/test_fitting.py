@@ -13,8 +13,12 @@ from scipy import stats
 from test_command_line import run, words
 
 import tom
+from tom.calibration import random_layouts, simulated_robot
 from tom.inference import metropolis
 from tom.inference.modes import hessian, minimise
+from tom.minds.agents import make_agent
+from tom.minds.raters.evidence import evidence_for
+from tom.minds.raters.observers import observers
 from tom.studies.robots import STIMULI
 
 PLAIN = {"beta": 1.5, "lapse": 0.1, "temperature": 1.0, "switch": 0.0, "forgetting": 0.0}
@@ -74,6 +78,42 @@ def test_the_preference_observer_is_that_of_infer_preferences_even_in_mid_walk(n
             dataclasses.replace(o, weight=o.weight / 2) for o in exact.observations
         )
         assert rows["belief"].to_numpy() == pytest.approx(cooled.p_best()[rows["item"]].to_numpy(), abs=0.015)
+
+
+@pytest.mark.parametrize("name", ["standard", "behavioural"])
+def test_the_quick_observer_of_a_fit_has_the_exact_ones_beliefs_over_the_whole_prior(name):
+    study = simulated_robot({"A": 9, "B": 7, "C": 8}, random_layouts("ABC", 3, 0), tom.Boltzmann(1.0), 0, "cpu")
+    exact = model_of(study, name=name, about="preferences")
+    evidence = evidence_for(exact.panel, "preferences", tom.Uniform(0, 20))
+    quick = observers(evidence, make_agent("human"), quick=True)[name]()
+    values = exact.values(
+        1.5 * torch.randn(200, len(exact.parameters), generator=torch.Generator().manual_seed(0)).double()
+    )
+    error = (quick.beliefs(values) - exact.observer.beliefs(values)).abs()
+    assert 0 < error.max() < 0.002
+
+
+def test_people_who_rated_different_stimuli_each_get_laplaces_approximation(glimpses, monkeypatch):
+    monkeypatch.setattr("tom.minds.raters.responses.RATINGS_AT_ONCE", 100)
+    ratings = tom.simulate_ratings(glimpses, participants=7, offset_sd=0.3, slope_sd=0.5)
+    person = pd.factorize(ratings["participant"])[0]
+    ratings = ratings[ratings["trial"].str[1:].astype(int) < np.array([24, 2, 20, 24, 9, 1, 10])[person]]
+    model = tom.rating_model(glimpses, ratings)
+    points = torch.randn(5, len(model.parameters), generator=torch.Generator().manual_seed(0)).double()
+    people = torch.as_tensor(model.panel.person)
+    for point, found in zip(points, model.log_likelihood(points), strict=True):
+        values = model.values(point[None])
+        belief = model.observer.beliefs(values)
+
+        def log_joint(effects, values=values, belief=belief):
+            fit = model.response.distribution(values, belief, effects).log_prob(model.response.observed)
+            return torch.zeros(7).double().index_add(0, people, fit) - effects.square().sum(1) / 2
+
+        # Laplace's method, by autograd.
+        effects = minimise(lambda x, _: -log_joint(x.view(7, 2)).sum()[None], point.new_zeros(1, 14), tolerance=1e-10)
+        bend = torch.autograd.functional.hessian(lambda x: -log_joint(x).sum(), effects.view(7, 2))
+        expected = log_joint(effects.view(7, 2)) - torch.einsum("pipj->pij", bend).logdet() / 2
+        assert found.tolist() == pytest.approx(expected.tolist(), abs=0.02)
 
 
 @pytest.mark.parametrize("kind", ["choice", "likert", "slider"])

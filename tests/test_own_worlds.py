@@ -14,6 +14,8 @@ from click.testing import CliRunner
 
 import tom
 from tom.data import state_worlds
+from tom.minds import terrain
+from tom.minds.episodes import Episode
 from tom.studies.cli import main
 from tom.studies.demo import EXAMPLES
 
@@ -217,6 +219,22 @@ def test_fits_observer_is_the_exact_one_where_there_are_parameters(town, about):
     assert found.to_numpy() == pytest.approx(exact.to_numpy(), abs=0.01)
 
 
+def test_ratings_of_preferences_in_a_world_of_ones_own_are_fitted():
+    def fork(place):
+        return {"hall": {"climb": tom.Step("study", "stairs"), "cross": tom.Step("kitchen", 2)}}.get(place, {})
+
+    house = tom.StateWorld("hall", fork, {"book": "study", "tea": "kitchen"}, parameters={"stairs": (1, 4)})
+    ends, chains = {"s": "study", "k": "kitchen"}, ["ssk", "kks", "sk", "ks"]
+    trials = [house.trial(f"{c}{n}", ["hall", ends[end]], agent=c) for c in chains for n, end in enumerate(c)]
+    study, options = tom.Study([house], trials), {"reward_range": (0, 4)}
+    ratings = tom.simulate_ratings(study, kind="choice", participants=100, forgetting=0.6, **options)
+    result = tom.fit(study, ratings, models=["standard", "chance"], **options)
+    assert (result.about, result.best) == ("preferences", "standard")
+    forgetting = result.parameters().set_index(["model", "parameter"]).loc["standard", "forgetting"]
+    assert 0.3 < forgetting["low"] < 0.6 < forgetting["high"]  # its prior's median is 0.05
+    assert result.comparison().set_index("model").loc["standard", "r"] > 0.9
+
+
 def test_a_goal_that_is_lost_does_not_explain_dithering():
     def corridor(state):
         if state == "start":
@@ -327,6 +345,28 @@ def test_terrain_costs_are_inferred_with_the_rewards(tmp_path):
     result.save(tmp_path / "out")
     again = tom.load_posterior(tmp_path / "out" / "posterior.nc")
     pd.testing.assert_series_equal(again.p_best(), result.posterior().p_best())
+
+
+@pytest.mark.parametrize("moves", [["up", "down", "left", "right"], ["up", "left", "down_right", "up_right", "stay"]])
+@pytest.mark.parametrize("agent", [tom.Boltzmann(BETA, LAPSE), tom.Optimal(LAPSE)])
+def test_listed_routes_over_terrain_give_what_solving_each_draw_does(monkeypatch, moves, agent):
+    world = tom.World(
+        map=[".....#.", ".#...#.", ".....##", "..#....", "......."],
+        terrain=["gm.ss#.", "m#gm.#.", ".smgg##", "gg#m.s.", ".m.sg.m"],
+        known_terrain_cost={"s": 2},
+        goals={"A": (0, 2), "B": (3, 4), "shut in": (0, 6)},
+        moves=moves,
+    )
+    states = np.array([world.state(cell) for cell in [(4, 1), (4, 0), (3, 0), (2, 0), (2, 0), (1, 0)]])
+    episode = Episode(world, states, agent, torch.device("cpu"))
+    draws = 6 * torch.rand(5, 200, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    named = dict(zip(episode.names, draws, strict=True))
+    listed = episode(named)
+    assert terrain.candidate_routes(episode.arena) is not None
+    monkeypatch.setattr(terrain, "MOST_ROUTES", 1)
+    afresh = Episode(world, states, agent, torch.device("cpu"))
+    assert terrain.candidate_routes(afresh.arena) is None
+    assert listed.numpy() == pytest.approx(afresh(named).numpy(), abs=1e-9)
 
 
 def test_a_detour_shows_that_terrain_is_costly(tmp_path):

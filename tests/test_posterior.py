@@ -93,6 +93,13 @@ def test_an_observation_can_be_removed_and_old_ones_discounted():
         both.without("older")
 
 
+def test_a_notebook_shows_the_summary_with_names_as_text():
+    shown = tom.Posterior({"<b>": (0, 2)}).update(lambda v: v["<b>"].log())._repr_html_()
+    assert "after 1 observation," in shown
+    assert "<th>&lt;b&gt;</th>" in shown
+    assert "<td>1.333</td>" in shown
+
+
 def test_weighted_points_export_with_the_right_mean():
     posterior = tom.Posterior({"a/b": (0, 10)}).update(normal("a/b", 7, 0.5))
     draws = posterior.to_arviz().posterior

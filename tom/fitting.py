@@ -13,25 +13,24 @@ import pandas as pd
 from tom.api import as_study, infer_preferences
 from tom.data.ratings import Ratings, load_ratings
 from tom.data.study import Study
-from tom.data.trials import Trial
-from tom.data.worlds import World
 from tom.errors import InputError, unknown
 from tom.inference.priors import Uniform
 from tom.inference.progress import progress_bar
 from tom.minds.agents import AgentLike, Learner, check_range, make_agent
 from tom.minds.arena import Device, pick_device
-from tom.minds.raters.evidence import Evidence, GoalEvidence, PreferenceEvidence
+from tom.minds.raters.evidence import SUBJECTS, Evidence, evidence_for
 from tom.minds.raters.model import RatingModel
 from tom.minds.raters.observers import ObserverModel, constant, observers
+from tom.minds.raters.outside import as_beliefs, checked_predictions, stand_in_study
 from tom.minds.raters.panel import Panel
 from tom.minds.raters.posteriors import Fitted
 from tom.minds.raters.responses import RESPONSE_PARAMETERS, response_for
-from tom.minds.raters.validation import FEWEST_UNITS, Folds
+from tom.minds.raters.validation import Folds
 from tom.results.fits import FitResult
 
 READ_OUT = "bolfi-unfitted"
-SUBJECTS = ("goals", "preferences")
 MAX_RATINGS = 500_000
+SCALES = {"choice": (0, 1), "likert": (1, 5), "slider": (0, 100)}
 
 
 def fit(
@@ -57,28 +56,38 @@ def fit(
         models: the names of those to compare. By default all but "switching".
         reward_range: the observer's uniform prior of each reward, for preferences.
         folds: at most this many; by default 25, or for larger studies 10 or 5.
+        seed: of the folds, the sampler and the intervals.
+        progress: whether to show a bar. By default one appears on a terminal or in a notebook, for long work.
+
+    Returns:
+        Each model's posterior, its predictions of stimuli left out, and their scores.
     """
     panel, evidence = _prepare(study, ratings, about, reward_range, device)
-    response, agent = response_for(panel), make_agent(agent)
-    candidates = _observers(evidence, agent)
+    response = response_for(panel)
+    agent = make_agent(agent)
+    candidates = _observers(evidence, agent, quick=True)
+    names = [name for name in candidates if name != "switching"]
+    if evidence.name == "preferences" and not len(evidence.unseen):
+        candidates[READ_OUT] = lambda: _read_out(panel, reward_range, seed)
+        names.append(READ_OUT)
+    if models is not None:
+        names = [models] if isinstance(models, str) else list(dict.fromkeys(models))
+    if strange := [name for name in names or [""] if name not in candidates]:
+        raise InputError(unknown("model", strange[0], candidates))
     if folds is None:  # the work grows with the square of their number
         size = response.size + candidates["standard"]().size
         folds = 25 if size < 15_000 else 10 if size < 100_000 else 5
-    check_range("folds", folds, FEWEST_UNITS, 100)
     dealt = Folds(panel, folds, seed)
-    known = [*candidates, *[READ_OUT] * (evidence.name == "preferences" and not len(evidence.unseen))]
-    if models is None:
-        models = (name for name in known if name != "switching")
-    names = [models] if isinstance(models, str) else list(dict.fromkeys(models))
-    if strange := [name for name in names or [""] if name not in known]:
-        raise InputError(unknown("model", strange[0], known))
+
     fitted, left_out = {}, {}
     for name in progress_bar(names, "Models", len(names), progress):
-        model = RatingModel(_read_out(panel, reward_range, seed) if name == READ_OUT else candidates[name](), response)
-        fitted[name], left_out[name] = Fitted(model, seed), dealt.predict(model)
+        model = RatingModel(candidates[name](), response)
+        fitted[name] = Fitted(model, seed)
+        left_out[name] = dealt.predict(model)
     result = FitResult(evidence.name, agent, dealt, fitted, left_out)
-    for name, r_hat in result.comparison().set_index("model")["r_hat"].loc[lambda r_hat: r_hat > 1.01].items():
-        warnings.warn(f"the chains of {name} have not mixed (R-hat {r_hat:.3f}); distrust its parameters", stacklevel=2)
+    for row in result.comparison().query("r_hat > 1.01").itertuples():
+        message = f"the chains of {row.model} have not mixed (R-hat {row.r_hat:.3f}); distrust its parameters"
+        warnings.warn(message, stacklevel=2)
     return result
 
 
@@ -92,9 +101,14 @@ def rating_model(
     reward_range: tuple[float, float] = (0.0, 20.0),
     device: Device = "auto",
 ) -> RatingModel:
-    """One of the models that `fit` compares, as a Pyro model to condition, extend or sample."""
+    """One of the models that `fit` compares, as a Pyro model to condition, extend or sample.
+
+    Args:
+        model: its name.
+        ratings, about, agent, reward_range: as for `fit`.
+    """
     panel, evidence = _prepare(study, ratings, about, reward_range, device)
-    if model not in (candidates := _observers(evidence, agent)):
+    if model not in (candidates := _observers(evidence, agent, quick=False)):
         raise InputError(unknown("model", model, candidates))
     return RatingModel(candidates[model](), response_for(panel))
 
@@ -115,13 +129,20 @@ def simulate_ratings(
 ) -> pd.DataFrame:
     """A tidy table of ratings by simulated people, who each rate every goal wherever the study asks.
 
-    `kind` is "choice", "likert" (1 to 5 by default) or "slider" (0 to 100). `parameters` are those that `fit` reports
-    for the `model`; any that is left out takes its prior's median.
+    Args:
+        kind: "choice", "likert" or "slider".
+        scale: the lowest and the highest rating. By default 1 to 5 for "likert", and 0 to 100 for "slider".
+        model: the observer that the people are, by its name in `fit`.
+        about, agent, reward_range: as for `fit`.
+        parameters: those that `fit` reports for the `model`. Any that is left out takes its prior's median.
+
+    Returns:
+        `participant, trial, step, item, rating`.
     """
-    study, scales = as_study(study), {"choice": (0, 1), "likert": (1, 5), "slider": (0, 100)}
-    if kind not in scales:
-        raise InputError(unknown("kind", kind, scales))
-    low, high = scale or scales[kind]
+    study = as_study(study)
+    if kind not in SCALES:
+        raise InputError(unknown("kind", kind, SCALES))
+    low, high = scale or SCALES[kind]
     check_range("participants", participants, 3, MAX_RATINGS)
     design = _blank_ratings(study, kind, (low, high), participants)
     raters = rating_model(
@@ -142,16 +163,19 @@ def observer_beliefs(
 ) -> pd.DataFrame:
     """`trial, step, item, belief` for one of `fit`'s observers, wherever the study asks.
 
-    `parameters` are as for `simulate_ratings`. Those of the response, which a belief does not depend on, are ignored.
+    Args:
+        model: its name.
+        about, agent, reward_range: as for `fit`.
+        parameters: as for `simulate_ratings`. Those of the response, which a belief does not depend on, are ignored.
     """
-    design = _blank_ratings(study := as_study(study), "slider", (0, 100), 1)
+    study = as_study(study)
+    design = _blank_ratings(study, "slider", SCALES["slider"], 1)
     raters = rating_model(
         study, design, model=model, about=about, agent=agent, reward_range=reward_range, device=device
     )
     own = {name: value for name, value in parameters.items() if not re.fullmatch(RESPONSE_PARAMETERS, name)}
-    return raters.panel.targets.assign(
-        belief=raters.observer.beliefs(raters.holding(own))[raters.panel.asked][:, 0].tolist()
-    )
+    beliefs = raters.observer.beliefs(raters.holding(own))[raters.panel.asked]
+    return raters.panel.targets.assign(belief=beliefs[:, 0].tolist())
 
 
 def fit_predictions(
@@ -168,33 +192,20 @@ def fit_predictions(
     Args:
         predictions: `model, trial, item, predicted`, on any scale. Trials with one `group` are left out together.
         ratings, reading: as for `load_ratings`.
+        folds: at most this many sets of trials are left out in turn.
 
     Returns:
         For each model and for `chance`: on trials left out, `r` with the mean ratings and the `log_likelihood` of a
         rating; and the response's likeliest parameters.
     """
-    if missing := {"model", "trial", "item", "predicted"} - set(predictions):
-        raise InputError(f"the predictions need the column {min(missing)!r}")
-    predictions = predictions.astype({"trial": str, "item": str})
-    items, trials = predictions["item"].unique(), predictions.drop_duplicates("trial").to_dict("records")
-    stand_in = World(map=["." * len(items)], goals={item: (0, n) for n, item in enumerate(items)})
-    study = Study(
-        [stand_in], (Trial(id=t["trial"], world=stand_in.id, path=[(0, 0)], agent=t.get("group")) for t in trials)
-    )
+    predictions = checked_predictions(predictions)
+    study = stand_in_study(predictions)
     panel = Panel(study, load_ratings(ratings, study, **reading), pick_device(device))
     if panel.ratings.kind == "choice":
         raise InputError("forced choices have no ordinal response; give Likert ratings, sliders or means")
-    check_range("folds", folds, FEWEST_UNITS, 100)
-    for row in predictions[predictions.duplicated(["model", "trial", "item"])].head(1).itertuples():
-        raise InputError(f"{row.model} predicts {row.item!r} twice in trial {row.trial!r}; fit one question at a time")
-    wide = predictions.pivot(index=["trial", "item"], columns="model", values="predicted")[
-        predictions["model"].unique()
-    ]
-    wide = wide.reindex(pd.MultiIndex.from_frame(panel.targets[["trial", "item"]]))
-    for (trial, item), row in wide[~np.isfinite(wide).all(axis=1)].head(1).iterrows():
-        raise InputError(f"{item!r} is rated in trial {trial!r}, but {row.isna().idxmax()} does not predict it")
-    beliefs = ((wide - wide.min()) / (wide.max() - wide.min())).fillna(0.5).assign(chance=0.5)
-    dealt, response, rows = Folds(panel, folds, seed), response_for(panel), []
+    beliefs = as_beliefs(predictions, panel)
+    dealt, response = Folds(panel, folds, seed), response_for(panel)
+    rows = []
     for name, belief in beliefs.items():
         model = RatingModel(constant(panel.padded(belief.to_numpy()), read_directly=False), response)
         rows.append({"model": name, **dealt.score(model)})
@@ -202,6 +213,7 @@ def fit_predictions(
 
 
 def _blank_ratings(study: Study, kind: str, scale: tuple[float, float], participants: int) -> Ratings:
+    """Every question that the study asks, with answers that only hold their places."""
     asked = [
         (trial.id, step, goal, scale[number == 0])
         for trial in study
@@ -229,30 +241,13 @@ def _prepare(
         raise InputError(f"there are {len(ratings.table):,} ratings, and the limit is {MAX_RATINGS:,}")
     panel = Panel(study, ratings, pick_device(device))
     panel.study.refuse_gaps("fitting")
-    if (about or _likely_subject(panel)) == "goals":
-        return panel, GoalEvidence(panel)
-    return panel, PreferenceEvidence(panel, Uniform(*reward_range))
+    return panel, evidence_for(panel, about, Uniform(*reward_range))
 
 
-def _likely_subject(panel: Panel) -> str:
-    """Nobody asks where an agent is heading once it has arrived."""
-    trials = [panel.study.trials[name] for name in panel.moments["trial"]]
-    arrived = np.array(
-        [any(panel.study.states[t.id][-1] in goal for goal in panel.study.worlds[t.world].goal_sets) for t in trials]
-    )
-    on_arrival = np.mean(arrived & (panel.moments["step"] == [trial.moves for trial in trials]))
-    if 0 < on_arrival <= 0.8 and len(panel.study.agents) < len(panel.study):
-        raise InputError(
-            "an agent's several walks were rated both on the way and at a goal, so say whether the ratings are about "
-            "goals or preferences (--about)"
-        )
-    return "preferences" if on_arrival > 0.8 else "goals"
-
-
-def _observers(evidence: Evidence, agent: AgentLike) -> dict[str, Callable[[], ObserverModel]]:
+def _observers(evidence: Evidence, agent: AgentLike, *, quick: bool) -> dict[str, Callable[[], ObserverModel]]:
     if isinstance(model := make_agent(agent), Learner):
         raise InputError(f"fitting needs a likelihood, and the {model.name} agent can only be simulated")
-    return observers(evidence, model)
+    return observers(evidence, model, quick=quick)
 
 
 def _read_out(panel: Panel, reward_range: tuple[float, float], seed: int) -> ObserverModel:
@@ -263,11 +258,11 @@ def _read_out(panel: Panel, reward_range: tuple[float, float], seed: int) -> Obs
         )
     table = result.table()
     above = table["mean"] - min(reward_range[0], 0)
-    shares = (above / above.groupby(table["trial"]).transform("sum")).set_axis(
-        pd.MultiIndex.from_frame(table[["trial", "goal"]])
-    )
+    shares = above / above.groupby(table["trial"]).transform("sum")
+    shares.index = pd.MultiIndex.from_frame(table[["trial", "goal"]])
     share = shares[pd.MultiIndex.from_frame(panel.targets[["trial", "item"]])].to_numpy()
     # As the beliefs whose ratings, once scaled to sum to 1, are those very shares.
-    (low, high), items = panel.ratings.scale, panel.n_items[panel.moment]
+    low, high = panel.ratings.scale
+    items = panel.n_items[panel.moment]
     floor = max(low, 0) / (high - low)
     return constant(panel.padded(np.where(items > 1, share * items * (0.5 + floor) - floor, share)))

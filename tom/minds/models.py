@@ -46,7 +46,8 @@ class _Paths(TorchDistribution):
         draw: Callable[[], list[np.ndarray]],
         score: Callable[[list[np.ndarray]], Tensor],
     ) -> None:
-        self.model, self.draw, self.score = model, draw, score
+        self.model = model
+        self.draw, self.score = draw, score
         super().__init__(batch_shape, torch.Size([model.length, 2]), validate_args=False)
 
     def sample(self, sample_shape: Any = ()) -> Tensor:
@@ -65,7 +66,8 @@ class _Model:
     """The plate of the latest run. Enter it again to add sites for each trial."""
 
     def __init__(self, study: Study, agent: AgentLike, settings: dict[str, Any], device: Device) -> None:
-        self.study, self.agent, self.settings = study, make_agent(agent), settings
+        self.study, self.settings = study, settings
+        self.agent = make_agent(agent)
         self.device = pick_device(device)
         study.refuse_gaps("a Pyro model of whole paths")
         self.widths = [study.worlds[trial.world].width for trial in study]
@@ -74,7 +76,7 @@ class _Model:
         self.length = 1 + max(trial.moves for trial in study)
         self.coords: dict[str, list] = {"trial": list(study.trials), "agent": list(study.agents)}
 
-    def sample_parameters(self) -> list[dict[str, Tensor]]:
+    def _sample_parameters(self) -> list[dict[str, Tensor]]:
         """For each agent, one value of each of the worlds' parameters. Each is a site `[agents]`."""
         n = len(self.study.agents)
         drawn = {
@@ -82,7 +84,7 @@ class _Model:
         }
         return [{name: values[agent] for name, values in drawn.items()} for agent in range(n)]
 
-    def sample_agent(self, given: Agent | None) -> Agent:
+    def _sample_agent(self, given: Agent | None) -> Agent:
         if given is not None:
             return given
         drawn = {name: prior_sample(name, prior, self.device) for name, prior in self.settings.items()}
@@ -91,17 +93,19 @@ class _Model:
         return self.agent.with_settings(**drawn)
 
     def encode(self, paths: list[np.ndarray]) -> Tensor:
+        """The value of a `path` site, from each trial's state numbers."""
         cells = np.full((len(paths), self.length, 2), NOWHERE)
         for row, states, width in zip(cells, paths, self.widths, strict=True):
             row[: len(states)] = np.column_stack(np.divmod(states, width))
         return torch.as_tensor(cells, device=self.device)
 
     def decode(self, cells: Tensor) -> list[np.ndarray]:
+        """The inverse of `encode`."""
         rows = cells.cpu().numpy().reshape(cells.shape[-3:])
         return [row[row[:, 0] >= 0] @ (width, 1) for row, width in zip(rows, self.widths, strict=True)]
 
     def to_study(self, paths: Tensor) -> Study:
-        """The study with drawn paths in place of its own."""
+        """The study with `paths`, the value of a `path` site, in place of its own."""
         trials = []
         for trial, states in zip(self.study, self.decode(paths), strict=True):
             path = tuple(self.study.worlds[trial.world].cells(states.tolist()))
@@ -113,8 +117,12 @@ class _Model:
 class GoalModel(_Model):
     """In the plate `trial`, the site `goal` (its number in the trial's world) and then `path`.
 
-    `beta`, `lapse` and `switch` are numbers, or distributions that become sites of those names. With switching,
-    `goal` is the goal at the last step, and earlier ones are summed out. A drawn path is as long as the trial's.
+    With switching, `goal` is the goal at the last step, and earlier ones are summed out. A drawn path is as long as
+    the trial's.
+
+    Args:
+        agent, prior: as for `infer_goals`.
+        beta, lapse, switch: numbers; or distributions, tom's or Pyro's, that become sites of those names.
     """
 
     dims = {"goal": ["trial"], "path": ["trial"]}  # noqa: RUF012
@@ -131,20 +139,25 @@ class GoalModel(_Model):
         device: Device = "auto",
     ) -> None:
         super().__init__(study, agent, {"beta": beta, "lapse": lapse}, device)
-        self.switch, self.walks = switch, Walks(study, self.device)
+        self.switch = switch
+        self.walks = Walks(study, self.device)
         self.log_prior = self.walks.log_prior(prior)
         self.observed = self.encode(list(study.states.values()))
-        # Agents that differ in their costs cannot share a solution.
-        number = {name: n for n, name in enumerate(study.trials)}
-        chains = [[trial.id for trial in trials] for trials in study.agents.values()] if self.parameters else []
-        self._parts = [([number[name] for name in chain], Walks(study.select(chain), self.device)) for chain in chains]
-        self._parts = self._parts or [(list(number.values()), self.walks)]
+        self._parts = [(list(range(len(study))), self.walks)]
+        if self.parameters:  # agents that differ in their costs cannot share a solution
+            number = {name: n for n, name in enumerate(study.trials)}
+            chains = [[trial.id for trial in trials] for trials in study.agents.values()]
+            self._parts = [([number[name] for name in c], Walks(study.select(c), self.device)) for c in chains]
 
     def __call__(self, *, observed: bool = True, agent: Agent | None = None) -> dict[str, Tensor]:
-        """Run the model, on the study's paths or forward. A larger model may pass in an `agent` of its own."""
-        agent, switch = self.sample_agent(agent), prior_sample("switch", self.switch, self.device)
+        """Run the model, on the study's paths or forward, and return the values of `goal` and `path`.
+
+        A larger model may pass in an `agent` of its own.
+        """
+        agent = self._sample_agent(agent)
+        switch = prior_sample("switch", self.switch, self.device)
         check_range("switch", switch, 0, 1)
-        settings = self.sample_parameters()
+        settings = self._sample_parameters()
         self.plate = pyro.plate("trial", len(self.study), dim=-1)
         with self.plate:
             goal = pyro.sample("goal", dist.Categorical(logits=self.log_prior), infer={"enumerate": "parallel"})
@@ -166,10 +179,10 @@ class GoalModel(_Model):
     ) -> Tensor:
         joint = torch.full_like(self.log_prior, LOG_ZERO)
         for (trials, walks), setting in zip(self._parts, settings, strict=False):
-            rows, prior = Rows([paths[n] for n in trials]), self.log_prior[trials, : walks.n_goals]
-            joint[trials, : walks.n_goals] = forward(
-                prior, walks.log_likelihood(agent, rows, setting), rows.lengths, switch
-            )[rows.last]
+            rows = Rows([paths[n] for n in trials])
+            fit = walks.log_likelihood(agent, rows, setting)
+            messages = forward(self.log_prior[trials, : walks.n_goals], fit, rows.lengths, switch)
+            joint[trials, : walks.n_goals] = messages[rows.last]
         given_goal = (joint - self.log_prior).masked_fill(is_impossible(self.log_prior), LOG_ZERO)
         return given_goal[torch.arange(len(paths), device=self.device), goal]
 
@@ -178,14 +191,17 @@ class GoalModel(_Model):
     ) -> list[np.ndarray]:
         rows, steps = self.walks.rows, max(self.length - 1, 1)
         # Redrawing from the prior looks the same backward in time, so goals can be drawn from the last step back.
-        goals, lengths = [goal], torch.as_tensor(rows.lengths, device=self.device)
+        goals = [goal]
+        lengths = torch.as_tensor(rows.lengths, device=self.device)
         for step in range(steps - 1, 0, -1):
             redrawn = (torch.rand(len(goal), device=self.device) < switch) & (step < lengths)
             goals.append(torch.where(redrawn, self.log_prior.exp().multinomial(1)[:, 0], goals[-1]))
-        by_step, paths = torch.stack(goals[::-1]), {}
+        by_step = torch.stack(goals[::-1])
+        paths = {}
         for (trials, walks), setting in zip(self._parts, settings, strict=False):
             for batch in walks.batches:
-                numbers, behaviour = np.take(trials, batch.trials), Behaviour(agent, batch.task.under(setting))
+                numbers = np.take(trials, batch.trials)
+                behaviour = Behaviour(agent, batch.task.under(setting))
                 starts = torch.as_tensor(rows.state[rows.first[numbers]] + batch.first_state, device=self.device)
                 walked = behaviour.walk(starts, by_step[:, numbers], steps, None, stop=False)
                 for trial, states, first in zip(numbers, walked.cpu().numpy(), batch.first_state, strict=True):
@@ -196,8 +212,11 @@ class GoalModel(_Model):
 class PreferenceModel(_Model):
     """The site `reward`, `[agents, goals]` in the order of `coords`, and then `path` in the plate `trial`.
 
-    `beta` and `lapse` are numbers, or distributions that become sites of those names. Given `surrogates` (each
-    trial's simulated likelihood), `path` is a Pyro factor on the study's paths, and the simulator when run forward.
+    Args:
+        agent, reward_range: as for `infer_preferences`.
+        beta, lapse: numbers; or distributions, tom's or Pyro's, that become sites of those names.
+        surrogates: each trial's simulated likelihood, as a likelihood-free result's `model()` gives them. `path` is
+            then a Pyro factor on the study's paths, and the simulator when run forward.
     """
 
     dims = {"reward": ["agent", "goal"], "path": ["trial"]}  # noqa: RUF012
@@ -227,20 +246,24 @@ class PreferenceModel(_Model):
     def __call__(
         self, *, observed: bool = True, agent: Agent | None = None, reward: Tensor | None = None
     ) -> dict[str, Tensor]:
-        """Run the model, on the study's paths or forward. A larger model may pass in its own `agent` or `reward`."""
+        """Run the model, on the study's paths or forward, and return the values of `reward` and `path`.
+
+        A larger model may pass in its own `agent`, or its own `reward [agents, goals]`.
+        """
         if agent is not None and observed and self.surrogates is not None:
             raise InputError("surrogates were learned for one agent model, so another cannot be given here")
-        agent = self.sample_agent(agent)
+        agent = self._sample_agent(agent)
         if reward is None:
             shape = (len(self.coords["agent"]), len(self.coords["goal"]))
             low = torch.full(shape, self.range.low, dtype=torch.float64, device=self.device)
             reward = pyro.sample("reward", dist.Uniform(low, self.range.high).to_event(2))
         if reward.shape[:-2].numel() > 1:
             raise NotImplementedError(ONE_AT_A_TIME)
+        rows = reward.reshape(*reward.shape[-2:], 1)
         by_agent = [
-            dict(zip(self.coords["goal"], row[:, None], strict=True)) for row in reward.reshape(reward.shape[-2:])
+            dict(zip(self.coords["goal"], row, strict=True)) | parameters
+            for row, parameters in zip(rows, self._sample_parameters(), strict=True)
         ]
-        by_agent = [own | others for own, others in zip(by_agent, self.sample_parameters(), strict=True)]
         cases = [(episode, by_agent[owner]) for episode, owner in zip(self.episodes, self._owners, strict=True)]
 
         def draw() -> list[np.ndarray]:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from scipy.special import logit
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import embedding_bag, pad
 
 from tom.inference.arrays import distinct_columns, relative_weights
 from tom.inference.low_rank import skeleton
@@ -21,11 +21,11 @@ from ..behaviour import Behaviour
 RESOLUTION = 1 / 2520  # steps whose scores agree to this are worked out once; halves to ninths stay exact
 WORST_SCORE = -1e4
 
-USUAL_BETAS, USUAL_LAPSES = (0.02, 100.0), (3e-4, 0.9)  # all but the far tails of their priors
+USUAL_BETAS, USUAL_LAPSES = (0.02, 60.0), (3e-4, 0.9)  # all but the far tails of their priors
 TOLERANCE = 1e-4  # of a step's log likelihood, where a few kinds of step stand for the rest
-WORST_ERROR = 0.02  # that this may leave in an observation's, at settings that it was not made from
+ALLOWED_ERROR = 0.002  # root mean square, in an observation's, at settings that those were not chosen by
 PROBES, CHECKS = 512, 16  # settings
-SAMPLED_KINDS = 2048
+FEW_KINDS, SAMPLED_KINDS = 512, 2048
 
 
 @dataclass(frozen=True)
@@ -74,31 +74,47 @@ class _Kinds:
         return on_purpose.lerp(self.by_chance.to(beta), lapse).clamp(min=1e-30).log()
 
 
-@dataclass(frozen=True)
 class _Sums:
-    """Weighted sums of the log chances of some kinds of step."""
+    """For each observation and hypothesis, the sum of the log chances of its steps."""
 
-    kinds: _Kinds
-    weights: dict[torch.dtype, Tensor]  # [sums, kinds], sparse or dense, in each precision
-
-    @classmethod
-    def of(cls, kinds: _Kinds, weights: Tensor) -> Self:
-        return cls(kinds, {dtype: weights.to(dtype) for dtype in (torch.float32, torch.float64)})
+    def __init__(self, kinds: _Kinds, row: Tensor, kind: Tensor, size: int) -> None:
+        self.kinds = kinds
+        self._members = kind[row.argsort(stable=True)]
+        self._first = pad(row.bincount(minlength=size).cumsum(0), (1, 0))[:-1]
 
     def __call__(self, beta: Tensor, lapse: Tensor) -> Tensor:
         """`[B, sums]`."""
-        weights = self.weights[beta.dtype]
-        if not weights.is_sparse:
-            return self.kinds.log_chances(beta, lapse).T @ weights.T
         at_once = max(4, 2**18 // len(self.kinds))
-        parts = zip(beta.split(at_once), lapse.split(at_once), strict=True)
-        return torch.cat([(weights @ self.kinds.log_chances(*part)).T for part in parts])
+        tables = map(self.kinds.log_chances, beta.split(at_once), lapse.split(at_once))
+        return torch.cat([embedding_bag(self._members, table, self._first, mode="sum").T for table in tables])
+
+
+class _Shortcut:
+    """The same sums at usual betas and lapses, as combinations of a few dozen kinds of step."""
+
+    def __init__(self, exact: _Sums) -> None:
+        beta, lapse = _usual_settings(PROBES + CHECKS, exact.kinds.scores.device)
+        sample = _varied(exact.kinds)
+        table = sample.log_chances(beta[:PROBES], lapse[:PROBES])
+        rows, probes = skeleton(table.cpu().numpy(), TOLERANCE)
+        weights = torch.linalg.solve(table[rows][:, probes].T, exact(beta[probes], lapse[probes])).contiguous()
+        self._kinds = sample[rows]
+        self._weights = {dtype: weights.to(dtype) for dtype in (torch.float32, torch.float64)}
+
+        unseen = beta[PROBES:], lapse[PROBES:]
+        self.error = float((self(*unseen) - exact(*unseen)).square().mean().sqrt())
+
+    def __call__(self, beta: Tensor, lapse: Tensor) -> Tensor:
+        return self._kinds.log_chances(beta, lapse).T @ self._weights[beta.dtype]
 
 
 class Likelihood:
-    """Call it with a `beta [B]` and a `lapse [B]` for the log likelihood `[observations, B, H]`."""
+    """Call it with a `beta [B]` and a `lapse [B]` for the log likelihood `[observations, B, H]`.
 
-    def __init__(self, steps: Iterable[Steps], observations: int, hypotheses: int) -> None:
+    A `quick` one, for when thousands of settings will be tried, may be off by about `ALLOWED_ERROR`.
+    """
+
+    def __init__(self, steps: Iterable[Steps], observations: int, hypotheses: int, *, quick: bool) -> None:
         tables, rows = [], []
         for part in steps:
             tables.append(part.described())
@@ -106,18 +122,16 @@ class Likelihood:
             rows.append((observation * hypotheses + part.now.draw + part.first_hypothesis).flatten())
         kinds, kind = _distinct(tables)
         self._shape, self.size = (observations, hypotheses), observations * hypotheses
-        where, ones = torch.stack([torch.cat(rows), kind]), torch.ones_like(kind, dtype=torch.float64)
-        counts = torch.sparse_coo_tensor(
-            where, ones, (self.size, len(kinds)), device=kind.device, check_invariants=False
-        )
-        self._exact = _Sums.of(kinds, counts.coalesce())
-        self._quick = _shortcut(self._exact) if len(kinds) > SAMPLED_KINDS // 4 else None
+        self._exact = _Sums(kinds, torch.cat(rows), kind, self.size)
+        self._shortcut = None
+        if quick and len(kinds) > FEW_KINDS and (shortcut := _Shortcut(self._exact)).error < ALLOWED_ERROR:
+            self._shortcut = shortcut
 
     def __call__(self, beta: Tensor, lapse: Tensor) -> Tensor:
-        if self._quick is None:
+        if self._shortcut is None:
             fit = self._exact(beta, lapse)
         else:
-            fit = self._quick(beta, lapse)
+            fit = self._shortcut(beta, lapse)
             if (rare := (beta != beta.clamp(*USUAL_BETAS)) | (lapse != lapse.clamp(*USUAL_LAPSES))).any():
                 fit[rare] = self._exact(beta[rare], lapse[rare])
         return fit.unflatten(1, self._shape).transpose(0, 1)
@@ -137,23 +151,10 @@ def _distinct(tables: list[tuple[Tensor, Tensor, Tensor]]) -> tuple[_Kinds, Tens
     return _Kinds(scores[used], meant[used], by_chance[0]), kind
 
 
-def _shortcut(exact: _Sums) -> _Sums | None:
-    """The same sums at usual betas and lapses, from a few dozen kinds of step. None if that proves too rough."""
-    beta, lapse = _usual_settings(PROBES + CHECKS, exact.kinds.scores.device)
-    sample = _varied(exact.kinds)
-    table = sample.log_chances(beta[:PROBES], lapse[:PROBES])
-    rows, probes = skeleton(table.cpu().numpy(), TOLERANCE)
-    weights = torch.linalg.solve(table[rows][:, probes].T, exact(beta[probes], lapse[probes])).T
-    quick = _Sums.of(sample[rows], weights.contiguous())
-
-    unseen = beta[PROBES:], lapse[PROBES:]
-    return quick if (quick(*unseen) - exact(*unseen)).abs().max() < WORST_ERROR else None
-
-
 def _usual_settings(n: int, device: torch.device) -> tuple[Tensor, Tensor]:
     """Betas and lapses, more of them at the edges of their ranges, where interpolation is hardest."""
     ranges = Prior({"log_beta": tuple(np.log(USUAL_BETAS)), "lapse_log_odds": tuple(logit(USUAL_LAPSES))})
-    with torch.device("cpu"):
+    with torch.device("cpu"):  # Sobol engines know no other
         unit = ranges.sobol(n, 0, device)
     log_beta, lapse_log_odds = ranges.from_unit((1 - (math.pi * unit).cos()) / 2).values()
     return log_beta.exp(), lapse_log_odds.sigmoid()

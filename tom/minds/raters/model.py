@@ -48,7 +48,7 @@ class RatingModel:
         return self._batch(self.observer.size + self.response.size, IN_MEMORY, least=4)
 
     def __call__(self, *, observed: bool = True) -> Tensor:
-        """Run the model, on the ratings or forward."""
+        """Run the model, on the ratings or forward. Returns each answer's item, or each rating's level, from 0."""
         values = {name: pyro.sample(name, p.prior(self.device)).reshape(1) for name, p in self.parameters.items()}
         effects = torch.zeros(self.response.n_groups, self.response.n_effects, dtype=torch.float64, device=self.device)
         if self.panel.individual:
@@ -75,6 +75,7 @@ class RatingModel:
         return torch.zeros(n, len(self.parameters), dtype=torch.float64, device=self.device)
 
     def values(self, points: Tensor) -> Values:
+        """The parameters' values `[points]` by name."""
         return {name: p.value(column) for (name, p), column in zip(self.parameters.items(), points.T, strict=True)}
 
     def log_likelihood(self, points: Tensor, used: Tensor | None = None) -> Tensor:
@@ -107,7 +108,7 @@ class RatingModel:
         """
         panel, rating = self.panel, self.panel.table["rating"].to_numpy()
         counted = used.cpu().numpy()[:, panel.moment]
-        raters, means = np.bincount(panel.target), panel.means(rating)
+        raters, means = panel.raters, panel.observed
         misfit = (counted * raters * (self.predict(points) - means) ** 2).sum(1) / counted.sum(1)
         scatter = counted @ np.bincount(panel.target, (rating - means[panel.target]) ** 2)
         freedom = counted @ (raters - 1)

@@ -44,10 +44,11 @@ def constant(beliefs: Tensor, *, read_directly: bool = True) -> ObserverModel:
     return ObserverModel(repeated, read_directly=read_directly)
 
 
-def bayesian(evidence: Evidence, agent: Agent, beta: float) -> ObserverModel:
+def bayesian(evidence: Evidence, agent: Agent, beta: float, quick: bool) -> ObserverModel:
     """Bayes' rule, with the agent's scores times beta. Before each observation some evidence fades, and then the
     agent may have switched; the observation's log likelihood is divided by the temperature."""
-    likelihood, seen = evidence.likelihood(agent), int(evidence.lengths.sum())
+    likelihood = evidence.likelihood(agent, quick=quick)
+    seen = int(evidence.lengths.sum())
 
     holds = {dtype: evidence.holds.mT.to(dtype).contiguous() for dtype in (torch.float32, torch.float64)}
 
@@ -97,18 +98,21 @@ def nearest(evidence: Evidence) -> ObserverModel:
     return ObserverModel(beliefs, {"temperature": positive(3.0, 1.5)}, nearness.numel())
 
 
-def observers(evidence: Evidence, agent: Agent) -> dict[str, Callable[[], ObserverModel]]:
-    """What makes each, by name. `agent` is the level-0 model of the behavioural observer."""
+def observers(evidence: Evidence, agent: Agent, *, quick: bool) -> dict[str, Callable[[], ObserverModel]]:
+    """What makes each, by name. `agent` is the level-0 model of the behavioural observer.
+
+    `quick` is as for `Likelihood`.
+    """
     usual, device = Boltzmann(), evidence.log_prior.device
-    standard = cache(lambda: bayesian(evidence, Boltzmann(beta=1.0), float(usual.beta)))
-    behavioural = cache(lambda: bayesian(evidence, agent, 1.0))
+    standard = cache(lambda: bayesian(evidence, Boltzmann(beta=1.0), float(usual.beta), quick))
+    behavioural = cache(lambda: bayesian(evidence, agent, 1.0, quick))
     even = 1 / (evidence.nearness > -torch.inf).double().sum(1, keepdim=True).expand(evidence.goal.shape)
     makers: dict[str, Callable[[], ObserverModel]]
     if evidence.name == "goals":
         makers = {
             "standard": standard,
             "behavioural": behavioural,
-            "max-entropy": lambda: bayesian(evidence, MaxEnt(), 1.0),
+            "max-entropy": lambda: bayesian(evidence, MaxEnt(), 1.0, quick),
             "near-prior": lambda: replace(standard(), parameters=standard().parameters | {"near_bias": real(0.0, 0.5)}),
         }
     else:  # over a few trials, forgetting and switching look so alike that one model could recover neither

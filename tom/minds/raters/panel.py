@@ -20,8 +20,11 @@ FEWEST_PEOPLE = 3
 
 
 class Panel:
+    """Its `study` has only the agents that were rated, each with its trials together."""
+
     def __init__(self, study: Study, ratings: Ratings, device: torch.device) -> None:
-        self.ratings, self.device, self.table = ratings, device, ratings.table
+        self.ratings, self.table = ratings, ratings.table
+        self.device = device
         rated = set(self.table["trial"].unique())
         chains = [trials for trials in study.agents.values() if any(trial.id in rated for trial in trials)]
         self.study = study.select([trial.id for trials in chains for trial in trials])
@@ -38,11 +41,12 @@ class Panel:
         """Of each target."""
         self.moments = self.targets[self.slot == 0][["trial", "step"]].reset_index(drop=True)
         self.moments["agent"] = self.moments["trial"].map(owner)
+        self.trial = pd.Index(list(self.study.trials)).get_indexer(self.moments["trial"])
+        """Of each moment: its number in `study`."""
         self.n_items = np.bincount(self.moment)
 
-        self.target = pd.MultiIndex.from_frame(self.targets).get_indexer(
-            pd.MultiIndex.from_frame(self.table[[*self.targets]])
-        )
+        rated_targets = pd.MultiIndex.from_frame(self.table[list(self.targets)])
+        self.target = pd.MultiIndex.from_frame(self.targets).get_indexer(rated_targets)
         self.person, self.people = pd.factorize(self.table["participant"])
         self.answer = pd.factorize(self.person * len(self.moments) + self.moment[self.target])[0]
         """Of each rating, as are `target` and `person`."""
@@ -63,6 +67,16 @@ class Panel:
         """`[M, I]`: which items exist."""
         return self.tensor(np.arange(self.n_items.max()) < self.n_items[:, None])
 
+    @cached_property
+    def raters(self) -> np.ndarray:
+        """How many rated each target."""
+        return np.bincount(self.target)
+
+    @cached_property
+    def observed(self) -> np.ndarray:
+        """Each target's mean rating."""
+        return self.means(self.table["rating"].to_numpy())
+
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.tensor(array, device=self.device)
 
@@ -74,4 +88,4 @@ class Panel:
 
     def means(self, ratings: np.ndarray) -> np.ndarray:
         """Of each target."""
-        return np.bincount(self.target, ratings) / np.bincount(self.target)
+        return np.bincount(self.target, ratings) / self.raters

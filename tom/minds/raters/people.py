@@ -57,19 +57,25 @@ class People:
     lead: Tensor  # of the belief over an even one
     lower: Tensor  # the cuts between which the latent rating fell
     upper: Tensor
-    weight: Tensor
+    weight: Tensor | None  # if not 1 throughout
+
+    def weighted(self, terms: Tensor) -> Tensor:
+        return terms if self.weight is None else terms * self.weight
 
     def _only(self, settings: Tensor) -> Self:
-        arrays = (
-            array.expand_as(self.lead)[..., settings] for array in (self.lead, self.lower, self.upper, self.weight)
-        )
-        return type(self)(Line(*(field[settings] for field in self.line)), *arrays)
+        lead, lower, upper = (array[..., settings] for array in (self.lead, self.lower, self.upper))
+        weight = None if self.weight is None else self.weight.expand_as(self.lead)[..., settings]
+        return type(self)(Line(*(field[settings] for field in self.line)), lead, lower, upper, weight)
+
+    def _latent(self, effects: Tensor) -> Tensor:
+        """Given `effects [2, P, B]`."""
+        offset = self.line.offset + self.line.offset_sd * effects[0]
+        slope = self.line.slope + self.line.slope_sd * effects[1]
+        return torch.addcmul(offset, slope, self.lead)
 
     def _gaps(self, effects: Tensor) -> tuple[Tensor, Tensor]:
-        """How far each latent rating is above its lower cut, and below its upper one, given `effects [2, P, B]`."""
-        line = self.line
-        offset, slope = line.offset + line.offset_sd * effects[0], line.slope + line.slope_sd * effects[1]
-        latent = torch.addcmul(offset, slope, self.lead)
+        """How far each latent rating is above its lower cut, and below its upper one."""
+        latent = self._latent(effects)
         return latent - self.lower, self.upper - latent
 
     def fit(self, effects: Tensor) -> Tensor:
@@ -77,13 +83,13 @@ class People:
         return self._fit(*self._gaps(effects))
 
     def _fit(self, above: Tensor, below: Tensor) -> Tensor:
-        return ((logsigmoid(above) + logsigmoid(below)) * self.weight).sum(0)
+        return self.weighted(logsigmoid(above) + logsigmoid(below)).sum(0)
 
     def _newton(self, effects: Tensor, above: Tensor, below: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The step toward the likeliest effects, what it should gain, and the determinant of the curvature."""
         low, high = above.sigmoid(), below.sigmoid()
         bend = (low + high).addcmul_(low, low, value=-1).addcmul_(high, high, value=-1)
-        return self._solve(effects, (high - low) * self.weight, bend * self.weight)
+        return self._solve(effects, self.weighted(high - low), self.weighted(bend))
 
     def _solve(self, effects: Tensor, pull: Tensor, bend: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """`_newton`, from the first derivative and minus the second of each rating's log likelihood."""
@@ -99,9 +105,10 @@ class People:
 
     def _by_regression(self, middle: Tensor, precision: Tensor) -> Tensor:
         """The likeliest effects if each rating were a normal measurement, which is a start for the real ones."""
-        error = middle - torch.addcmul(self.line.offset, self.line.slope, self.lead)
-        bend = precision * self.weight
-        return self._solve(error.new_zeros(2, 1, 1), error * bend, bend)[0]
+        usual = self.lead.new_zeros(2, *self.lead.shape[1:])
+        error = middle - self._latent(usual)
+        bend = self.weighted(precision)
+        return self._solve(usual, error * bend, bend)[0]
 
     def _likeliest(self, effects: Tensor, furthest_lead: Tensor, steps: int = MOST_STEPS) -> Tensor:
         step = self._newton(effects, *self._gaps(effects))[0]
@@ -115,10 +122,13 @@ class People:
             effects[..., going] = rest._likeliest(effects[..., going], furthest_lead[going], steps - 1)
         return effects
 
-    def integrated(self, middle: Tensor, precision: Tensor) -> Tensor:
-        """`fit`, averaged over standard normal effects. Each rating shows its latent value to be about `middle`."""
+    def integrated(self, middle: Tensor, precision: Tensor, furthest_lead: Tensor) -> Tensor:
+        """`fit`, averaged over standard normal effects.
+
+        Each rating shows its latent value to be about `middle`, and no lead is larger than `furthest_lead [B]`.
+        """
         with torch.no_grad():
-            effects = self._likeliest(self._by_regression(middle, precision), self.lead.abs().amax((0, 1)))
+            effects = self._likeliest(self._by_regression(middle, precision), furthest_lead)
         if self.lower.requires_grad:
             # A last step that is differentiable carries how the likeliest effects move with the parameters.
             effects = effects + self._newton(effects, *self._gaps(effects))[0]

@@ -54,15 +54,12 @@ class Fitted:
         return elpd, int((pareto_k > GOOD_PARETO_K).sum())
 
     def summary(self) -> pd.DataFrame:
+        """A row for each parameter, with its 95% interval and its chains' diagnostics."""
         values = torch.stack(list(self.model.values(self._flat).values()), 1)
-        rows = [
-            values.mean(0),
-            values.std(0),
-            *values.quantile(values.new_tensor([0.5, 0.025, 0.975]), 0),
-            self._flat.std(0),
-        ]
-        names = ["mean", "sd", "median", "low", "high", "sd_over_prior"]
-        table = pd.DataFrame(torch.stack(rows, 1).cpu().numpy(), list(self.model.parameters), names)
+        median, low, high = values.quantile(values.new_tensor([0.5, 0.025, 0.975]), 0)
+        columns = {"mean": values.mean(0), "sd": values.std(0), "median": median, "low": low, "high": high}
+        columns["sd_over_prior"] = self._flat.std(0)
+        table = pd.DataFrame({name: column.tolist() for name, column in columns.items()}, list(self.model.parameters))
         r_hat, size = diagnostics(self.points.cpu().numpy())
         return table.assign(r_hat=r_hat, ess=size.round().astype(int)).rename_axis("parameter")
 
@@ -71,9 +68,10 @@ class Fitted:
         """Statistics of the ratings, and of as many studies simulated from the posterior with new people."""
         model, panel = self.model, self.model.panel
         points = self._flat[:: len(self._flat) // REPLICATES]
-        expected, (low, high) = model.predict(points).mean(0), panel.ratings.scale
-        lean, given = expected[panel.target] - expected.mean(), panel.table["rating"].to_numpy()
-
+        low, high = panel.ratings.scale
+        given = panel.table["rating"].to_numpy()
+        expected = model.predict(points).mean(0)
+        lean = expected[panel.target] - expected.mean()
         tied = bool((model.response.weight < 1).any())  # each answer sums to one total, as simulated ones do not
 
         def spread(terms: np.ndarray) -> float:
@@ -84,12 +82,14 @@ class Fitted:
                 rating = rating - (np.bincount(panel.answer, rating - given) / np.bincount(panel.answer))[panel.answer]
             error = rating - expected[panel.target]
             # About the best line, since other people would have another mean offset and slope.
-            line, means = np.column_stack([np.ones_like(expected), expected]), panel.means(rating)
+            line = np.column_stack([np.ones_like(expected), expected])
+            means = panel.means(rating)
             found = {"Misfit of the means": np.std(means - line @ np.linalg.lstsq(line, means)[0])}
             if panel.individual:
                 found["Spread of people's slopes"] = spread(error * lean) / max(lean.var(), 1e-12)
             if panel.ratings.kind in ("likert", "slider") and not tied:
-                found |= {"Spread of people's means": spread(error)} if panel.individual else {}
+                if panel.individual:
+                    found["Spread of people's means"] = spread(error)
                 found["Share at the ends"] = np.mean(np.minimum(rating - low, high - rating) < 0.01 * (high - low))
             return found
 

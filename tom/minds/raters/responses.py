@@ -126,6 +126,11 @@ class _Table(NamedTuple):
     level: Tensor
     weight: Tensor  # [R, P, 1], and 0 for padding
 
+    def weights(self, used: Tensor | None, dtype: torch.dtype) -> Tensor | None:
+        if used is not None:
+            return self.weight.to(dtype) * rows_of(used, self.moment)
+        return None if (self.weight == 1).all() else self.weight.to(dtype)
+
 
 class Ordinal(Response):
     """A rating is a line in the belief, plus logistic noise, cut into levels. People differ in offset and slope.
@@ -195,13 +200,16 @@ class Ordinal(Response):
         line, cuts = self._line(values), self._cuts(values)
         lead = belief.flatten(0, 1).contiguous() - self._even_belief
         by_level = cuts[:-1], cuts[1:], log_width(cuts.diff(dim=0)), *_as_measurements(cuts.detach())
+        furthest_lead = lead.detach().abs().amax(0)
         fits = []
         for table in self._tables:
             lower, upper, widths, middle, precision = (rows_of(array, table.level) for array in by_level)
-            weight = table.weight.to(lead) if used is None else table.weight.to(lead) * rows_of(used, table.moment)
-            people = People(line, rows_of(lead, table.place), lower, upper, weight)
-            fit = people.integrated(middle, precision) if self.panel.individual else people.fit(lead.new_zeros(2))
-            fits.append(fit + (widths * weight).sum(0))
+            people = People(line, rows_of(lead, table.place), lower, upper, table.weights(used, lead.dtype))
+            if self.panel.individual:
+                fit = people.integrated(middle, precision, furthest_lead)
+            else:
+                fit = people.fit(lead.new_zeros(2))
+            fits.append(fit + people.weighted(widths).sum(0))
         return torch.cat(fits)[self._by_group]
 
     def mean(self, values: Values, belief: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from tom.inference.bootstrap import interval, resampled_totals
 
@@ -30,19 +31,16 @@ class Scorer:
     def __init__(self, panel: Panel, unit: np.ndarray, seed: int) -> None:
         self.panel, self.unit, self.seed = panel, unit, seed
         rating, items = panel.table["rating"].to_numpy(), panel.n_items[panel.moment]
-        self.observed = panel.means(rating)
+        self.observed = panel.observed
         # Only an answer that rates every item can be scaled.
         self._whole = np.bincount(panel.answer)[panel.answer] == items[panel.target]
         self._shares = scaled(rating, panel.answer, panel.ratings.scale)
-        by_answer = self._mean_shares(self._whole)
+        with np.errstate(invalid="ignore"):
+            by_answer = np.bincount(panel.target, self._shares * self._whole) / np.bincount(panel.target, self._whole)
         self.scaled = np.where(np.isnan(by_answer), self.shares(self.observed), by_answer)
         self.counted = (items != 2) | (panel.slot == 0)
         """Of two shares the second mirrors the first, and would flatter a correlation."""
         self._votes = np.bincount(panel.target, _top(rating, panel.answer) * self._whole) * (items > 1)
-
-    def _mean_shares(self, among: np.ndarray) -> np.ndarray:
-        with np.errstate(invalid="ignore"):
-            return np.bincount(self.panel.target, self._shares * among) / np.bincount(self.panel.target, among)
 
     def standard_errors(self) -> np.ndarray:
         """Of each target's mean share."""
@@ -50,11 +48,13 @@ class Scorer:
         return shares.groupby(self.panel.target).sem().fillna(0).to_numpy()
 
     def shares(self, means: np.ndarray) -> np.ndarray:
+        """Each target's mean as a share of its moment's total."""
         return scaled(means, self.panel.moment, self.panel.ratings.scale)
 
     def score(self, predicted: np.ndarray) -> dict[str, float]:
         """Every score of predicted means, with its 95% interval over units."""
-        x, y, votes = self.shares(predicted), self.scaled, self._votes
+        x, y = self.shares(predicted), self.scaled
+        votes = self._votes
         terms = [self.counted * term for term in (1, x, y, x * x, y * y, x * y)]
         terms += [votes, votes * _top(x, self.panel.moment), -votes * np.log(x.clip(1e-12))]
         sums = np.stack([np.bincount(self.unit, term) for term in terms], 1)
@@ -72,11 +72,16 @@ class Scorer:
 
     def ceiling(self) -> dict[str, float]:
         """What no model can be expected to beat. The correlations are NaN without enough participants."""
-        generator, people, halves = np.random.default_rng(self.seed), len(self.panel.people), []
+        generator = np.random.default_rng(self.seed)
+        people, targets = len(self.panel.people), len(self.observed)
+        where = self.panel.target, self.panel.person
+        totals = sparse.csr_array((self._shares * self._whole, where), (targets, people))[self.counted]
+        counts = sparse.csr_array((1.0 * self._whole, where), (targets, people))[self.counted]
+        halves = []
         for _ in range(SPLITS * self.panel.individual):
-            half = (generator.permutation(people) % 2 == 0)[self.panel.person]
-            pair = np.stack([self._mean_shares(self._whole & side)[self.counted] for side in (half, ~half)], 1)
-            halves.append(pd.DataFrame(pair).corr().iloc[0, 1])
+            sides = np.eye(2)[generator.permutation(people) % 2]
+            with np.errstate(invalid="ignore"):
+                halves.append(pd.DataFrame((totals @ sides) / (counts @ sides)).corr().iat[0, 1])
         split_half = pd.Series(halves, dtype=float).mean()
         reliability = max(2 * split_half / (1 + split_half), 0)  # Spearman and Brown's, for the whole sample
         with np.errstate(invalid="ignore"):

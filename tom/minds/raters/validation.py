@@ -10,11 +10,12 @@ from scipy.optimize import nnls
 from tom.errors import InputError
 from tom.inference.bootstrap import resampled_totals
 
+from ..agents import check_range
 from .model import RatingModel
 from .panel import Panel
 from .scores import as_shares
 
-FEWEST_UNITS = 3
+FEWEST_UNITS, MOST_FOLDS = 3, 100
 RESAMPLES = 400
 
 
@@ -22,6 +23,7 @@ class Folds:
     """A unit is an agent with all its trials; a trial that names no agent is one. Units are dealt into folds."""
 
     def __init__(self, panel: Panel, most: int, seed: int) -> None:
+        check_range("folds", most, FEWEST_UNITS, MOST_FOLDS)
         self.panel, self.seed = panel, seed
         self.by_agent = panel.moments["agent"].nunique() >= FEWEST_UNITS
         unit, self.units = pd.factorize(panel.moments["agent" if self.by_agent else "trial"])
@@ -37,13 +39,12 @@ class Folds:
         panel, targets = self.panel, np.arange(len(self.fold))
         if model.observer.read_directly:
             low, high = panel.ratings.scale
-            belief = model.observer.beliefs({"": panel.tensor(np.zeros(1))})[panel.asked][:, 0].cpu().numpy()
+            belief = model.observer.beliefs(model.holding({}))[panel.asked][:, 0].cpu().numpy()
             raw = as_shares(belief, panel.moment) if panel.ratings.kind == "choice" else low + (high - low) * belief
             return LeftOut(np.tile(raw, (self.n, 1)), raw)
         first, second = np.triu_indices(self.n)
-        modes = model.modes(
-            panel.tensor((self.of_moment != first[:, None]) & (self.of_moment != second[:, None])).double()
-        )
+        used = (self.of_moment != first[:, None]) & (self.of_moment != second[:, None])
+        modes = model.modes(panel.tensor(used).double())
         pair = np.zeros((self.n, self.n), int)
         pair[first, second] = pair[second, first] = np.arange(len(first))
         inner = model.predict(modes)[pair[:, self.fold], targets]
@@ -51,27 +52,24 @@ class Folds:
 
     def score(self, model: RatingModel) -> dict[str, float]:
         """Plain cross-validation, and the parameters of a fit to everything."""
-        panel, rating = self.panel, self.panel.table["rating"].to_numpy()
+        panel = self.panel
         used = panel.tensor(self.of_moment != np.arange(self.n + 1)[:, None]).double()
         modes = model.modes(used)
         # What the same people's other ratings say about them is known when the left-out ones are predicted.
         fit = model.log_likelihood(modes).sum() - model.log_likelihood(modes, used).sum()
         predicted = model.predict(modes)[self.fold, np.arange(len(self.fold))]
         varies = bool(model.observer.beliefs(model.values(modes[:1]))[panel.asked].std() > 0)
-        r = np.corrcoef(predicted, panel.means(rating))[0, 1] if varies else np.nan
-        return {"r": r, "log_likelihood": float(fit) / len(rating)} | {
-            k: float(v) for k, v in model.values(modes[-1:]).items()
-        }
+        r = np.corrcoef(predicted, panel.observed)[0, 1] if varies else np.nan
+        parameters = {name: float(value) for name, value in model.values(modes[-1:]).items()}
+        return {"r": r, "log_likelihood": float(fit) / len(panel.table), **parameters}
 
     def _resampled_errors(self, predictions: Iterable[np.ndarray], without: int | None) -> np.ndarray:
         """`[resamples, models, models]`: the sums of products of the models' errors."""
-        panel, kept = self.panel, self.fold != without
-        errors = (np.stack(list(predictions)) - panel.means(panel.table["rating"].to_numpy())) * np.bincount(
-            panel.target
-        ) ** 0.5
+        kept = self.fold != without
+        errors = ((np.stack(list(predictions)) - self.panel.observed) * self.panel.raters**0.5)[:, kept]
         unit, units = pd.factorize(self.unit[kept])
         sums = np.zeros((len(units), len(errors), len(errors)))
-        np.add.at(sums, unit, np.einsum("it,jt->tij", errors[:, kept], errors[:, kept]))
+        np.add.at(sums, unit, np.einsum("it,jt->tij", errors, errors))
         return resampled_totals(sums, self.seed, RESAMPLES)
 
     def wins(self, predictions: Iterable[np.ndarray]) -> np.ndarray:
@@ -85,7 +83,9 @@ class Folds:
         # Least squares with a row of ones for the total gives the best weights on the simplex, up to their scale.
         eye = np.eye(products.shape[1])
         roots = np.linalg.cholesky(products / (products.max() + 1e-30) + 1e-10 * eye).mT
-        weights = np.array([nnls(np.vstack([root, eye.sum(0)]), [*0 * eye[0], 1])[0] for root in roots])
+        systems = np.pad(roots, [(0, 0), (0, 1), (0, 0)], constant_values=1)
+        wanted = np.append(np.zeros(len(eye)), 1)
+        weights = np.array([nnls(system, wanted)[0] for system in systems])
         return (weights / weights.sum(1, keepdims=True)).mean(0)
 
     def select(self, models: Mapping[str, "LeftOut"]) -> tuple[np.ndarray, pd.DataFrame]:
