@@ -18,11 +18,8 @@ CAUTION = 12  # steps of detour that a sure collision is worth
 
 
 def look_ahead(tracker: Tracker, paths: Tensor, generator: torch.Generator | None) -> Tensor:
-    """`[A, N]`: each move's worth, under the best of six simple ways to go on. In a game that has ended it is 0."""
-    rules, worth = tracker.minds.boards.rules, torch.zeros_like(tracker.prospect.moves[:, 0].T)
-    for episode in (rules.outcome(paths[-1, AI], paths[-1, HUMAN], 1) == PLAYING).nonzero()[:, 0].tolist():
-        worth[:, episode] = _episode(tracker, paths, episode, generator)
-    return worth
+    """`[A, N]`: each move's worth, under the best of six simple ways to go on."""
+    return torch.stack([_episode(tracker, paths, episode, generator) for episode in range(paths.shape[-1])], 1)
 
 
 def _episode(tracker: Tracker, paths: Tensor, episode: int, generator: torch.Generator | None) -> Tensor:

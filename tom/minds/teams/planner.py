@@ -9,7 +9,7 @@ from torch import Tensor
 
 from tom.errors import InputError
 from tom.simulators.mdp import choose
-from tom.simulators.teams import AI, HUMAN, Controller
+from tom.simulators.teams import AI, HUMAN, PLAYING, Controller
 
 from .boards import Boards, Player
 from .lookahead import look_ahead
@@ -57,8 +57,11 @@ class Plans:
             return look_ahead(tracker, paths, generator)
         ahead = tracker.prospect
         ai, human = ahead.reached[:, None, AI, :, None], ahead.reached[None, :, HUMAN, :, None]
-        odds = torch.where(tracker.minds.follows, ahead.after_ai[:, None], ahead.after_human)
-        values = self.tables.at(self._table, len(paths), ai, human, odds)
+        # The odds move with the AI at level 1 and with the human at level 0, so only A of the A * A differ.
+        follows = tracker.minds.follows
+        on_grid = self.tables.between(torch.where(follows, ahead.after_ai, ahead.after_human))
+        below, part = (torch.where(follows, by_move[:, None], by_move) for by_move in on_grid)
+        values = self.tables.at(self._table, len(paths), ai, human, below, part)
         return (values * (ahead.moves.permute(2, 0, 1) * tracker.weights)).sum((1, 3))
 
 
@@ -113,10 +116,17 @@ class Planner(Player):
         if self._latest is None or self._latest[0] is not boards:
             self._latest = boards, Plans(boards, self.population, self.bins, self.haste)
         plans, tracker = self._latest[1], Tracker(boards, self.population, game)
+        live = torch.arange(len(game), device=game.device)
 
         def act(paths: Tensor) -> Tensor:
-            tracker.see(paths)
-            return best_move(plans.worth(tracker, paths, generator), tracker)
+            nonlocal live
+            ai, human = paths[-1, :, live]
+            if not (playing := boards.rules.outcome(ai, human, 1) == PLAYING).all():
+                live = live[playing]
+                tracker.keep(playing)
+            tracker.see(paths := paths[..., live])
+            moves = best_move(plans.worth(tracker, paths, generator), tracker)
+            return torch.zeros_like(game).index_copy_(0, live, moves)
 
         return act
 
@@ -143,7 +153,7 @@ def best_chance(boards: Boards, person: Player) -> float:
     partner = check_exact(boards, person)
     tables, game = Tables(boards, [partner], EXACT_BINS), boards.rules.limit.new_zeros(1)
     ai, human = boards.rules.starts
-    return float(tables.at(game, 0, ai, human, Minds(boards, [partner], game).prior[0]))
+    return float(tables.at(game, 0, ai, human, *tables.between(Minds(boards, [partner], game).prior[0])))
 
 
 class ShortestPath(Player):

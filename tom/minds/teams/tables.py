@@ -63,15 +63,14 @@ class Tables:
                     torch.addcmul(won, going, backup(own_later, ai, human), out=own)
             later = values
 
-    def at(self, table: Tensor, step: int, ai: Tensor, human: Tensor, odds: Tensor) -> Tensor:
-        """The value in these situations; the tensors broadcast."""
-        below, part = self._between(odds)
+    def at(self, table: Tensor, step: int, ai: Tensor, human: Tensor, below: Tensor, part: Tensor) -> Tensor:
+        """The value in these situations, with the odds as `between` gives them. The tensors broadcast."""
         place, columns = self._place[step], self._shapes[step][1]
         first = table * self.values.shape[1] + self._starts[step]
         index = first + (place[ai] * columns + place[human]) * self.bins + below
         return self.values.take(index).double().lerp(self.values.take(index + 1).double(), part)
 
-    def _between(self, odds: Tensor) -> tuple[Tensor, Tensor]:
+    def between(self, odds: Tensor) -> tuple[Tensor, Tensor]:
         """The grid point below, and how far toward the next."""
         place = ((odds / BEND).asinh() / self._reach + 1).clamp(0, 2) * ((self.bins - 1) / 2)
         below = place.long().clamp(max=self.bins - 2)
@@ -79,7 +78,7 @@ class Tables:
 
     def _neighbours(self, odds: Tensor) -> tuple[Tensor, Tensor]:
         """`[..., 2]`: the two grid points between which this lies, and their weights."""
-        below, part = self._between(odds)
+        below, part = self.between(odds)
         return torch.stack([below, below + 1], -1), torch.stack([1 - part, part], -1)
 
     def _steps(self, player: int) -> tuple[Tensor, Tensor, Tensor]:

@@ -41,6 +41,19 @@ class Tracker:
         self.log_likelihood = torch.zeros_like(self.odds)
         """Of the human's moves so far, had it been that one partner throughout."""
 
+    def keep(self, episodes: Tensor) -> None:
+        """Go on with only these."""
+        minds, ahead = self.minds, self.prospect
+        minds.game, minds.prior = minds.game[episodes], minds.prior[episodes]
+        self.odds, self.weights = self.odds[episodes], self.weights[episodes]
+        self.log_likelihood = self.log_likelihood[episodes]
+        self.prospect = Prospect(
+            ahead.reached[..., episodes],
+            ahead.moves[episodes],
+            ahead.after_ai[:, episodes],
+            ahead.after_human[:, episodes],
+        )
+
     def see(self, paths: Tensor) -> None:
         """Take in the latest step of `paths [t + 1, 2, N]`. Every step must be seen once, from the start."""
         minds, now = self.minds, paths[-1]
