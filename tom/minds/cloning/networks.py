@@ -65,10 +65,12 @@ class MoveNetwork(Network):
         # Held to the range of its training, it treats a far goal like the farthest one that it has seen.
         least, most, mean, spread = self.seen
         first, second, last, direct = self.weights
-        features = ((inputs.clamp(least, most) - mean) / spread).flatten(0, 1).expand(len(first), -1, -1)
-        hidden = silu(torch.baddbmm(self.biases[0], features, first))
-        hidden = silu(torch.baddbmm(self.biases[1], hidden, second))
-        return (hidden @ last + features @ direct).view(-1, *inputs.shape[:2])
+        features = ((inputs.clamp(least, most) - mean) / spread).flatten(0, 1).T
+        # With the examples as the last axis, all members' first layers are one product, and the last ones are quick.
+        hidden = silu(torch.addmm(self.biases[0].view(-1, 1), first.mT.flatten(0, 1), features))
+        hidden = silu(torch.baddbmm(self.biases[1].mT, second.mT, hidden.unflatten(0, (len(first), -1))))
+        scores = (last.mT @ hidden)[:, 0] + direct[..., 0] @ features
+        return scores.unflatten(1, inputs.shape[:2])
 
 
 class PlaneNetwork(Network):
