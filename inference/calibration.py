@@ -1,11 +1,13 @@
 """Simulation-based calibration: draw a truth from the prior, simulate, infer, and see where the truth falls."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 
 import pandas as pd
 import torch
 
 from .likelihood_free.methods import derive_seed
+from .particles import STATISTICS
 from .posterior import Posterior
 from .priors import Prior
 from .progress import progress_bar
@@ -37,15 +39,16 @@ def run(
 def _score(job: tuple[Experiment, int, dict[str, float], int]) -> pd.DataFrame:
     experiment, number, truth, seed = job
     inferred = experiment(dict(truth), seed)
-    tables = []
+    rows = []
     for method, chain in ({"posterior": inferred} if isinstance(inferred, Posterior) else inferred).items():
         for update, posterior in enumerate([chain] if isinstance(chain, Posterior) else chain, 1):
-            values, weights = posterior.particles.points.named, posterior.particles.weights
-            table = posterior.summary(LEVEL).join(posterior.p_best()).reset_index()
-            table["truth"] = [truth[name] for name in values]
-            table["rank"] = [float(weights[values[name] < truth[name]].sum()) for name in values]
-            tables.append(table.assign(run=number, method=method, update=update))
-    return pd.concat(tables).set_index(["run", "method", "update"]).reset_index()
+            particles = posterior.particles
+            statistics, p_best = particles.statistics(LEVEL).tolist(), particles.p_largest().tolist()
+            for (name, values), own, best in zip(particles.points.named.items(), statistics, p_best, strict=True):
+                best = math.nan if name in posterior.prior.aside else best
+                rank = float(particles.weights @ (values < truth[name]).double())
+                rows.append((number, method, update, name, *own, best, truth[name], rank))
+    return pd.DataFrame(rows, columns=["run", "method", "update", "parameter", *STATISTICS, "p_best", "truth", "rank"])
 
 
 def final(table: pd.DataFrame) -> pd.DataFrame:

@@ -19,6 +19,7 @@ from .smc import temper
 LogLikelihood = Callable[[Mapping[str, Tensor]], Tensor]
 
 MOST_COMBINATIONS = 2**20
+STATISTICS = ("mean", "sd", "median", "low", "high")
 
 SMC_SIZE = 2**15
 """The effective size that sequential Monte Carlo aims for. It is run again when a quarter of that is left."""
@@ -134,6 +135,10 @@ class Particles:
         wanted = self.weights.new_tensor(shares).repeat(len(order), 1)
         rank = torch.searchsorted(self.weights.take(order).cumsum(1), wanted).clamp(max=len(self.points) - 1)
         return self.points.values.gather(1, order.gather(1, rank))
+
+    def statistics(self, level: float) -> Tensor:
+        """`[parameters, STATISTICS]`, with the central interval that holds `level` of the mass."""
+        return torch.column_stack([*self.moments(), self.quantiles([0.5, (1 - level) / 2, (1 + level) / 2])])
 
     def p_largest(self) -> Tensor:
         """For each parameter, the chance that it is the largest."""

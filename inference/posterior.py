@@ -18,7 +18,7 @@ from torch import Tensor
 
 from .arrays import reuse_freed_memory
 from .logspace import LOG_ZERO, Impossible, is_impossible, with_infinities
-from .particles import LogLikelihood, Particles
+from .particles import STATISTICS, LogLikelihood, Particles
 from .priors import Prior, PriorLike
 from .smc import resample
 
@@ -162,10 +162,8 @@ class Posterior:
         """Each parameter's mean, sd, median, and the central interval that holds `level` of its mass."""
         if not 0 < level < 1:
             raise ValueError(f"level must be between 0 and 1, not {level}")
-        quantiles = self.particles.quantiles([0.5, (1 - level) / 2, (1 + level) / 2])
-        table = torch.column_stack([*self.particles.moments(), quantiles]).cpu().numpy()
         names = pd.Index(list(self.prior), name="parameter")
-        return pd.DataFrame(table, index=names, columns=["mean", "sd", "median", "low", "high"])
+        return pd.DataFrame(self.particles.statistics(level).cpu().numpy(), index=names, columns=list(STATISTICS))
 
     def p_best(self) -> pd.Series:
         """For each parameter, the chance that it is the largest."""

@@ -19,7 +19,7 @@ from pyro.poutine.util import prune_subsample_sites
 from torch import Tensor
 
 from .logspace import with_infinities
-from .priors import Discrete, Distribution
+from .priors import Discrete, Distribution, LogUniform
 
 Model = Callable[[], Any]
 
@@ -27,17 +27,21 @@ PLATES = 4
 """The deepest nesting of plates that is supported. Enumerated values lie on the axes to their left."""
 
 
+class _LogUniform(pyro.distributions.TransformedDistribution):
+    @property
+    def support(self) -> torch.distributions.constraints.Constraint:
+        """Left alone, it would be all positive numbers, and a sampler would step outside the bounds."""
+        logarithm: Any = self.base_dist
+        return torch.distributions.constraints.interval(logarithm.low.exp(), logarithm.high.exp())
+
+
 def as_pyro(distribution: Distribution, device: torch.device) -> TorchDistributionMixin:
     """Pyro's twin of the torch distribution."""
     plain: Any = distribution.torch(device)
     if isinstance(distribution, Discrete):
         return pyro.distributions.Categorical(plain.probs)
-    if type(plain) is torch.distributions.TransformedDistribution:
-        base = pyro.distributions.Uniform(plain.base_dist.low, plain.base_dist.high)  # type: ignore[attr-defined]
-        bounded = pyro.distributions.TransformedDistribution(base, plain.transforms)
-        # Left alone, the support would be all positive numbers, and a sampler would step outside the bounds.
-        support = torch.distributions.constraints.interval(base.low.exp(), base.high.exp())
-        return type("LogUniform", (type(bounded),), {"support": support})(base, plain.transforms)
+    if isinstance(distribution, LogUniform):
+        return _LogUniform(plain.base_dist, plain.transforms)
     return getattr(pyro.distributions, type(plain).__name__)(*(getattr(plain, n) for n in plain.arg_constraints))
 
 

@@ -1,5 +1,6 @@
 """Rejection ABC: simulate at many points, and count the simulations that come near the observation."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -13,6 +14,7 @@ from .factors import VARIANTS, Measure, Search, SimulatedFactor, believed, joine
 from .thresholds import MANY_REPEATS, consistent_thresholds, nearest_thresholds
 
 MOST_NEIGHBOURS = 256
+PROBES, PROBES_WHILE_SEARCHING = 4096, 256  # the most points at which each number of neighbours is tried
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,9 +60,9 @@ def search(measure: Measure, belief: Posterior, prior: Prior, points: int, batch
     inputs = prior.sobol(min(max(batch, 10), points), seed, belief.device).T
     distances = measure(prior.from_unit(inputs.T), next_seed(generator))
     while True:
-        factor = _counted(prior, inputs, distances)
         if not (size := min(batch, points - len(inputs))):
-            return factor
+            return _counted(prior, inputs, distances, PROBES)
+        factor = _counted(prior, inputs, distances, PROBES_WHILE_SEARCHING)
         pool = prior.sobol(8 * size, next_seed(generator), belief.device).T
         if belief.observations:
             pool = torch.cat([pool[: 2 * size], believed(belief, prior, 6 * size, generator)])
@@ -69,7 +71,7 @@ def search(measure: Measure, belief: Posterior, prior: Prior, points: int, batch
         distances = joined([distances, measure(prior.from_unit(chosen.T), next_seed(generator))])
 
 
-def _counted(prior: Prior, inputs: Tensor, distances: Tensor) -> Acceptances:
+def _counted(prior: Prior, inputs: Tensor, distances: Tensor, probes: int) -> Acceptances:
     tries = (~distances.isnan()).sum(1)  # a failed simulation is one that did not match
     if tries.median() >= MANY_REPEATS:
         thresholds = list(consistent_thresholds(distances))
@@ -77,10 +79,16 @@ def _counted(prior: Prior, inputs: Tensor, distances: Tensor) -> Acceptances:
         thresholds = nearest_thresholds(distances, 0.07).tolist()
     shares = torch.stack([(distances <= threshold).sum(1).double() / tries for threshold in thresholds])
 
-    # Enough neighbours to hold twenty matches where there are any, or more if that predicts each point better.
-    others = shares[0][nearest(inputs, inputs, min(MOST_NEIGHBOURS + 1, len(inputs)))[:, 1:]]
-    predicted = others.cumsum(1) / torch.arange(1, others.shape[1] + 1, device=inputs.device)
-    typical = (shares[0] * predicted[:, :8].mean(1)).sum() / shares[0].sum() * tries.double().mean()
-    least = int((20 / typical).clamp(1, others.shape[1]))
-    neighbours = least + int((predicted - shares[0][:, None]).square().mean(0)[least - 1 :].argmin())
+    neighbours = _best_neighbours(inputs, shares[0], float(tries.double().mean()), probes)
     return Acceptances(prior, Search.of(distances, thresholds[0]), inputs, shares, neighbours)
+
+
+def _best_neighbours(inputs: Tensor, shares: Tensor, tries: float, probes: int) -> int:
+    """Enough to hold twenty matches where there are any, or more if that predicts each point better."""
+    some = slice(None, None, math.ceil(len(inputs) / probes))
+    own = shares[some]
+    others = shares[nearest(inputs, inputs[some], min(MOST_NEIGHBOURS + 1, len(inputs)))[:, 1:]]
+    predicted = others.cumsum(1) / torch.arange(1, others.shape[1] + 1, device=inputs.device)
+    matches_at_each = tries * (own @ predicted[:, :8].mean(1)) / own.sum().clamp(min=1e-12)
+    least = int((20 / matches_at_each).clamp(1, others.shape[1]))
+    return least + int((predicted - own[:, None]).square().mean(0)[least - 1 :].argmin())
