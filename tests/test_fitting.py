@@ -116,6 +116,15 @@ def test_people_who_rated_different_stimuli_each_get_laplaces_approximation(glim
         assert found.tolist() == pytest.approx(expected.tolist(), abs=0.02)
 
 
+@pytest.mark.parametrize("gradients", [False, True])
+def test_absurd_settings_never_seem_to_fit_well(glimpses, gradients):
+    """With almost no noise, nobody's likeliest effects are found, and an optimiser would seize on any error."""
+    model = model_of(glimpses, "likert")
+    points = 2 * torch.randn(200, len(model.parameters), generator=torch.Generator().manual_seed(0)).double()
+    points[:, list(model.parameters).index("noise")] = -8
+    assert model.log_likelihood(points.requires_grad_(gradients)).max() < 0
+
+
 @pytest.mark.parametrize("kind", ["choice", "likert", "slider"])
 def test_the_fast_likelihood_is_the_pyro_models_with_each_person_integrated_out(glimpses, kind):
     model = model_of(glimpses, kind, participants=3)

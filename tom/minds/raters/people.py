@@ -134,4 +134,5 @@ class People:
             effects = effects + self._newton(effects, *self._gaps(effects))[0]
         gaps = self._gaps(effects)
         _, gain, determinant = self._newton(effects, *gaps)
-        return self._fit(*gaps) + gain - (effects.square().sum(0) + determinant.log()) / 2
+        gain = gain.clamp(0, 1)  # more is promised only at absurd settings, where Newton's method has not converged
+        return self._fit(*gaps) + gain - (effects.square().sum(0) + determinant.clamp(min=1).log()) / 2
