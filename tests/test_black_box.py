@@ -214,7 +214,7 @@ print(box.update(0.5).summary().to_numpy().tolist())
 """
 
 
-def test_a_killed_run_resumes_without_repeating_a_simulation(tmp_path):
+def test_a_killed_run_resumes_without_repeating_a_simulation(tmp_path, monkeypatch, capsys):
     def run(*arguments):
         return subprocess.run([sys.executable, "-c", SCRIPT, *arguments], cwd=tmp_path, capture_output=True, text=True)
 
@@ -222,7 +222,11 @@ def test_a_killed_run_resumes_without_repeating_a_simulation(tmp_path):
     resumed = run("never", "runs.db").stdout
     calls = (tmp_path / "calls.txt").read_text().split()
     assert len(calls) == len(set(calls)) == 60
-    assert resumed == run("never", "fresh.db").stdout != ""
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["unbroken", "never", "fresh.db"])
+    exec(SCRIPT, {"__name__": "script"})
+    assert resumed == capsys.readouterr().out != ""
 
 
 @pytest.mark.parametrize(
@@ -297,21 +301,21 @@ def test_another_file_is_not_taken_for_a_store(tmp_path):
     assert (tmp_path / "notes.txt").read_text().startswith("my only copy")
 
 
-def test_a_lambda_gives_the_same_result_on_one_worker_and_on_two():
-    sd, summaries = 0.05, []
-    for workers in (None, 1, 2):
-        simulator = lambda p, _, seed: np.random.default_rng(seed).normal(list(p.values()), sd)  # noqa: E731
-        with tom.BlackBox(simulator, UNIT, "euclidean", workers=workers) as box:
-            summaries.append(box.update(SEEN).summary())
-    assert summaries[0].equals(summaries[1])
-    assert summaries[0].equals(summaries[2])
-
-
 @pytest.fixture(scope="module")
 def cluster():
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_port": 0, "threads_per_worker": 1}
     with LocalCluster(n_workers=2, **options) as local, Client(local, set_as_default=False) as client:
         yield client
+
+
+def test_a_lambda_gives_the_same_result_on_one_worker_and_on_two(cluster):
+    sd, summaries = 0.05, []
+    for workers in (None, 1, cluster.scheduler.address):
+        simulator = lambda p, _, seed: np.random.default_rng(seed).normal(list(p.values()), sd)  # noqa: E731
+        with tom.BlackBox(simulator, UNIT, "euclidean", workers=workers) as box:
+            summaries.append(box.update(SEEN).summary())
+    assert summaries[0].equals(summaries[1])
+    assert summaries[0].equals(summaries[2])
 
 
 def test_a_worker_that_is_killed_loses_nothing(cluster, tmp_path):

@@ -21,7 +21,7 @@ from ..behaviour import Behaviour
 RESOLUTION = 1 / 2520  # steps whose scores agree to this are worked out once; halves to ninths stay exact
 WORST_SCORE = -1e4
 
-USUAL_BETAS, USUAL_LAPSES = (0.02, 60.0), (3e-4, 0.9)  # all but the far tails of their priors
+USUAL_BETAS, USUAL_LAPSES = (0.02, 60.0), (2e-5, 0.9)  # all but the far tails of their priors
 TOLERANCE = 1e-4  # of a step's log likelihood, where a few kinds of step stand for the rest
 ALLOWED_ERROR = 0.002  # root mean square, in an observation's, at settings that those were not chosen by
 PROBES, CHECKS = 512, 16  # settings

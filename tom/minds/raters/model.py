@@ -81,7 +81,8 @@ class RatingModel:
     def log_likelihood(self, points: Tensor, used: Tensor | None = None) -> Tensor:
         """`[points, groups]`, of all the moments or of those that `used [points, M]` marks."""
         fits = []
-        for rows in _slices(len(points), self._batch(max(self.observer.size, self.panel.asked.numel()))):
+        # An observer reads large tables once for each batch, so its batches are the longer.
+        for rows in _slices(len(points), self._batch(max(self.observer.size, self.panel.asked.numel()), least=48)):
             values = self.values(points[rows])
             belief = self.observer.beliefs(values)
             marks = None if used is None else used[rows].to(points).T
