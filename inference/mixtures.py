@@ -22,6 +22,8 @@ def _products(points: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Mixture:
+    """Of K parts in D dimensions."""
+
     shares: Tensor  # [K]
     means: Tensor  # [K, D]
     roots: Tensor  # [K, D, D] of the scale matrices

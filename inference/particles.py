@@ -38,6 +38,7 @@ class Points:
 
     @cached_property
     def order(self) -> Tensor:
+        """`[parameters, points]`: the points from each parameter's least value to its largest."""
         return self.values.argsort(1)
 
     @cached_property
@@ -57,6 +58,8 @@ def _grid(prior: Prior, n: int, seed: int, device: torch.device) -> Points:
 
 @dataclass(frozen=True, eq=False)
 class Particles:
+    """Points and their weights."""
+
     points: Points
     log_weights: Tensor  # they sum to the evidence
     least_size: float  # below this effective size the points no longer cover the posterior well enough
@@ -102,6 +105,7 @@ class Particles:
         return cls(Points(prior, unit), log_weights, size / 4)
 
     def reweighted(self, log_likelihood: LogLikelihood) -> "Particles":
+        """The same points after more evidence."""
         return replace(self, log_weights=self.log_weights + log_likelihood(self.points.named))
 
     @cached_property
@@ -114,6 +118,7 @@ class Particles:
 
     @property
     def adequate(self) -> bool:
+        """Whether the points still cover the posterior well enough."""
         return self.effective_size >= self.least_size and not self.impossible
 
     @property

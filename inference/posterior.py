@@ -72,10 +72,12 @@ class Posterior:
         self.log_evidence: tuple[float, ...] = ()  # of each observation, given those before it
 
     def __repr__(self) -> str:
-        return f"{self._caption}\n{self.summary().round(3)}"
+        return f"{self._caption}\n{self.summary().to_string(float_format='{:.4g}'.format)}"
 
     def _repr_html_(self) -> str:
-        return f"<p>{self._caption}</p>{self.summary().to_html(float_format='{:.4g}'.format)}"
+        # The classes keep dollar signs in names from being set as mathematics.
+        table = self.summary().to_html(float_format="{:.4g}".format, border=0, classes="tex2jax_ignore mathjax_ignore")
+        return f"<p>{self._caption}</p>{table}"
 
     @property
     def _caption(self) -> str:

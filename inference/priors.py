@@ -171,6 +171,7 @@ class Prior(Mapping[str, Distribution]):
         return torch.stack([self[name].cdf(values[name]) for name in self])
 
     def log_prob(self, values: Mapping[str, Tensor]) -> Tensor:
+        """The log density `[N]` at named `values [N]`."""
         return torch.stack([self[name].log_prob(values[name]) for name in self]).sum(0)
 
     def sobol(self, n: int, seed: int, device: torch.device | str = "cpu") -> Tensor:
@@ -194,6 +195,7 @@ class Prior(Mapping[str, Distribution]):
         return self.from_unit(self.combinations(device) if self.n_combinations <= 4 * n else self.sobol(n, 0, device))
 
     def describe(self) -> dict[str, Any]:
+        """As plain data, for `rebuild`."""
         return {name: self[name].describe() | ({"aside": True} if name in self.aside else {}) for name in self}
 
     @classmethod

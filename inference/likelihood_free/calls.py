@@ -36,6 +36,7 @@ class Job:
         return len(next(iter(self.values.values())))
 
     def failed(self, reason: str, limit: float = math.inf) -> Outcome:
+        """The outcome in which every row failed; after `limit` seconds, if it timed out."""
         return Outcome(np.full((len(self), 1), math.inf), reason, limit)
 
     def run(self, timeout: float) -> tuple[Outcome, float]:

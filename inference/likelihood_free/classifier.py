@@ -60,9 +60,11 @@ class Classifier:
 
     @property
     def log_evidence(self) -> float:
+        """Of the counts, under these settings."""
         return self._mode[3]
 
     def log_odds(self, points: Tensor, hints: Tensor | float = 0.0) -> Tensor:
+        """`[n]`, at `points [n, parameters]` with their own `hints`."""
         weights = self._mode[0]
         trust = (1 + TRUST_VARIANCE * self.hints @ weights).clamp(min=0.1)
         return trust * hints + torch.cat([self._kernel(part, self.inputs) @ weights for part in points.split(1024)])

@@ -14,6 +14,7 @@ from .factors import VARIANTS, Measure, Search, SimulatedFactor, joined
 
 
 def load_elfi() -> ModuleType:
+    """The module, or an error that says why it is missing."""
     try:
         import elfi
     except ImportError:
@@ -61,6 +62,7 @@ def to_model(measure: Measure, prior: Prior, device: torch.device, seen: list[Te
 
 
 def bounds(prior: Prior) -> dict[str, tuple[float, float]]:
+    """For each parameter, a finite range that holds nearly all its prior."""
     ends = torch.tensor([1e-4, 1 - 1e-4], dtype=torch.float64)
     return {name: tuple(prior[name].quantile(ends).tolist()) for name in prior}
 
@@ -117,6 +119,7 @@ def fit(model: Any, prior: Prior, points: int, seed: int) -> Any:
 
 
 def to_factor(fitted: Any, prior: Prior, distances: Tensor) -> ElfiSurrogate:
+    """The likelihood of what `fit` returned. `distances` are those of all its simulations."""
     process, level = fitted.model.instance, float(np.ravel(fitted.threshold)[0])
     columns = [fitted.model.parameter_names.index(name) for name in prior]
     inputs, targets = (distances.new_tensor(np.array(a)) for a in (process.X[:, columns], process.Y[:, 0]))
@@ -127,6 +130,7 @@ def to_factor(fitted: Any, prior: Prior, distances: Tensor) -> ElfiSurrogate:
 
 
 def search(measure: Measure, prior: Prior, points: int, seed: int, device: torch.device) -> ElfiSurrogate:
+    """Learn one observation's likelihood by ELFI's BOLFI, from simulations at `points` places."""
     seen: list[Tensor] = []
     # Our names may be any text, and ELFI's nodes may not.
     plain = Prior({f"p{number:03}": distribution for number, distribution in enumerate(prior.values())})

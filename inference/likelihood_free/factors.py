@@ -50,6 +50,7 @@ class Search:
 
     @classmethod
     def of(cls, distances: Tensor, threshold: float) -> "Search":
+        """From `distances [points, repeats]`, as a `Measure` gives them."""
         finished, failed = distances[distances.isfinite()], int(distances.isinf().sum())
         closest, furthest = map(float, finished.aminmax())
         # Distances have no common unit, but if the best is more than half as far as the worst, none came near.
@@ -90,10 +91,12 @@ class SimulatedFactor(ABC):
         """The same simulations under a tighter threshold, and under a looser one."""
 
     def describe(self) -> dict[str, Any]:
+        """As plain data, for `rebuild`. The names of the fields are part of the saved format."""
         return {"kind": self.kind, **_plain(self)}
 
     @classmethod
     def rebuild(cls, description: Mapping[str, Any], device: torch.device) -> Self:
+        """From what `describe` returned."""
         return _typed(cls, description, device)
 
 

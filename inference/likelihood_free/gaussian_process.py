@@ -43,6 +43,8 @@ class Hyperparameters:
 
 @dataclass(frozen=True, eq=False)
 class GaussianProcess:
+    """Conditioned on its targets, about whose mean it varies. Points are `[n, parameters]`."""
+
     inputs: Tensor  # [n, parameters], in the unit cube
     targets: Tensor  # [n]
     known_noise: Tensor  # [n] variances, added to the learned one
@@ -53,6 +55,7 @@ class GaussianProcess:
         return self.inputs.new_tensor(self.hyper.metric)
 
     def kernel(self, left: Tensor, right: Tensor) -> Tensor:
+        """The prior covariance of each point in `left` with each in `right`."""
         return self.hyper.signal * matern(left @ self._metric, right @ self._metric)
 
     @cached_property
@@ -65,6 +68,7 @@ class GaussianProcess:
         return self._inverse @ (self.targets - self.targets.mean())
 
     def mean(self, points: Tensor) -> Tensor:
+        """`[n]`, under the posterior."""
         parts = [self.kernel(part, self.inputs) @ self._weights for part in points.split(1024)]
         return torch.cat(parts) + self.targets.mean()
 
@@ -79,6 +83,7 @@ class GaussianProcess:
         return self.mean(points) + draws(self.covariance(points), n, generator)
 
     def covariance(self, points: Tensor) -> Tensor:
+        """`[n, n]`, under the posterior."""
         cross = self.kernel(points, self.inputs)
         return self.kernel(points, points) - cross @ self._inverse @ cross.T
 

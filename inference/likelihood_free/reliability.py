@@ -56,6 +56,7 @@ def searches(posterior: Posterior) -> pd.DataFrame:
 
 
 def warn_of_misfit(name: str, search: Search) -> None:
+    """Warn if no simulation came near the observation of this name."""
     if search.misfit:
         advice = "Check the model, the prior and the distance before trusting the posterior"
         message = f"observation {name!r} is a misfit: no simulation came nearer than {search.closest:.3g}. {advice}"

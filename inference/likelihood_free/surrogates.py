@@ -17,6 +17,8 @@ from .gaussian_process import GaussianProcess
 
 @dataclass(frozen=True, eq=False)
 class Surrogate(SimulatedFactor):
+    """A likelihood that is read from a Gaussian process."""
+
     process: GaussianProcess
     survival: Classifier | None  # the chance that a simulation finishes, where that depends on the parameters
 

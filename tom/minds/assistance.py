@@ -56,6 +56,7 @@ class Advice:
     def of(
         cls, posterior: Posterior, world: AnyWorld, start: Any, changes: Mapping[str, AnyWorld], agent: Agent, seed: int
     ) -> "Advice":
+        """Try each of the `changes` to `world`, under draws from the posterior."""
         if NOTHING in changes or len(changes) > MOST_CHANGES:
             raise InputError(
                 f"give at most {MOST_CHANGES:,} changes; {NOTHING!r} is always among them, and takes no entry"

@@ -74,6 +74,7 @@ class Episode:
 
     @property
     def first_seen(self) -> int:
+        """The state at the start, or after a gap there."""
         return int(self.states[self.states >= 0][0])
 
     @cached_property
@@ -88,6 +89,7 @@ class Episode:
 
     @property
     def can_finish(self) -> bool:
+        """Whether any goal can be reached."""
         return bool(self.arena.reachable(torch.tensor(self.first_seen, device=self.device)).any())
 
     def prepare(self) -> None:

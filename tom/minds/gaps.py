@@ -23,6 +23,8 @@ MAX_WORK = 20_000_000
 
 @dataclass(frozen=True)
 class Gap:
+    """`before` and `after` are the states that were seen on either side."""
+
     step: int  # that ends it
     before: int | None  # None if the start was not seen either
     after: int

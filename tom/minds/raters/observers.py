@@ -18,6 +18,8 @@ from .parameters import Parameter, Values, positive, real, share
 
 @dataclass(frozen=True)
 class ObserverModel:
+    """A function from the parameters' values `[B]` to beliefs, and the priors of those parameters."""
+
     beliefs: Callable[[Values], Tensor]
     parameters: dict[str, Parameter] = field(default_factory=dict)
     size: int = 0  # roughly how many numbers one setting takes

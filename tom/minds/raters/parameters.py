@@ -14,6 +14,8 @@ Values = dict[str, Tensor]
 
 @dataclass(frozen=True)
 class Parameter:
+    """`link(centre + spread * z)`, where z is standard normal a priori."""
+
     link: transforms.Transform
     centre: float
     spread: float
@@ -27,12 +29,15 @@ class Parameter:
 
 
 def real(median: float, spread: float) -> Parameter:
+    """A normal parameter, whose sd is `spread`."""
     return Parameter(transforms.identity_transform, median, spread)
 
 
 def positive(median: float, spread: float) -> Parameter:
+    """A parameter above 0, whose log has the sd `spread`."""
     return Parameter(transforms.ExpTransform(), math.log(median), spread)
 
 
 def share(median: float, spread: float) -> Parameter:
+    """A parameter from 0 to 1, whose log odds have the sd `spread`."""
     return Parameter(transforms.SigmoidTransform(), math.log(median / (1 - median)), spread)

@@ -53,6 +53,8 @@ class Line(NamedTuple):
 
 @dataclass(frozen=True)
 class People:
+    """Some people's ratings, and the line about which theirs vary."""
+
     line: Line
     lead: Tensor  # of the belief over an even one
     lower: Tensor  # the cuts between which the latent rating fell

@@ -20,6 +20,8 @@ GOOD_PARETO_K = 0.7
 
 
 class Fitted:
+    """Samples the posterior when it is made. The rest is worked out on request."""
+
     def __init__(self, model: RatingModel, seed: int) -> None:
         self.model, self.seed = model, seed
         self.points, self.dispersion = model.sample(seed)

@@ -29,6 +29,8 @@ OUT_OF_REACH = 1e6
 
 
 class Response(ABC):
+    """A model of how a panel's people turn beliefs into answers."""
+
     parameters: dict[str, Parameter]
     n_effects: int
     observed: Tensor  # the outcomes of `distribution`

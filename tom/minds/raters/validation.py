@@ -97,5 +97,7 @@ class Folds:
 
 @dataclass(frozen=True)
 class LeftOut:
+    """One model's predictions of the mean ratings."""
+
     inner: np.ndarray  # [folds, targets] by the fit without that fold and without the target's own
     outer: np.ndarray  # [targets] by the fit without the target's fold
