@@ -87,21 +87,20 @@ class _Learners:
         exploration: float,
         generator: torch.Generator | None,
     ) -> None:
-        self.mdp, self.discount, self.exploration, self.generator = mdp, discount, exploration, generator
+        self.mdp, self.generator = mdp, generator
+        self.discount, self.exploration = discount, exploration
         self.actors = max(1, mdp.n_states // 2)
         self.q, self.learnable, self.visits = q, learnable, torch.zeros_like(q)
         self.rewards = mdp.rewards.permute(0, 2, 1)
         # Making random numbers would take longer than learning, so each step reads a new window of one pool.
-        self.pool = torch.randint(
-            2**31, (2 * len(draws) * self.actors + 2**14,), generator=generator, device=mdp.device
-        )
-        self.random_actions = self.pool % mdp.n_actions
-        self.pool = self.pool.double() / 2**31
+        size = 2 * len(draws) * self.actors + 2**14
+        numbers = torch.randint(2**31, (size,), generator=generator, device=mdp.device)
+        self.random_actions, self.pool = numbers % mdp.n_actions, numbers.double() / 2**31
         self.keep(draws)
 
     def keep(self, learners: Tensor) -> None:
-        self.q, self.visits, self.learnable = self.q[:, learners], self.visits[:, learners], self.learnable[learners]
-        self.q, self.visits = self.q.contiguous(), self.visits.contiguous()
+        self.q, self.visits = self.q[:, learners].contiguous(), self.visits[:, learners].contiguous()
+        self.learnable = self.learnable[learners]
         self.rewards = self.rewards[:, learners] if self.rewards.shape[1] > 1 else self.rewards
         self.starts = (~self.learnable).to(torch.uint8).argsort(dim=1, stable=True)
         self.n_starts = self.learnable.sum(1, keepdim=True)

@@ -35,47 +35,21 @@ def run(*arguments, ok=True):
 
 def test_the_whole_loop(tmp_path):
     """Collect, export, clone and fit, plan with the result, and collect again."""
+
+    def collect(task, people, out, *options, **changes):
+        run("pilot", write(tmp_path, task, **BARE, **changes), "--participants", people, "--out", out, *options)
+
     conditions = {"plain": {"agent": "shortest-path"}}
-    run(
-        "pilot",
-        write(tmp_path, "team", **BARE, rounds=8, conditions=conditions),
-        "--participants",
-        8,
-        "--at-once",
-        2,
-        "--partner",
-        "optimal",
-        "--out",
-        tmp_path / "games",
-    )
+    collect("team", 8, tmp_path / "games", "--at-once", 2, "--partner", "optimal", rounds=8, conditions=conditions)
     assert "simulated people" in run("team", tmp_path / "games")
     run("clone", tmp_path / "games", "--out", tmp_path / "cloned")
     # These people never err and never follow, which is far from what the collaborator expects at first.
     cloned, usual = tom.Population.load(tmp_path / "cloned").table(), tom.Population.varied().table()
     assert cloned["weight"] @ cloned["level"] < 0.35 < 0.65 < usual["weight"] @ usual["level"]
 
-    run(
-        "pilot",
-        write(tmp_path, "guess", **BARE, rounds=12, conditions=None, agent="cloned"),
-        "--participants",
-        20,
-        "--out",
-        tmp_path / "guesses",
-    )
-    run(
-        "fit",
-        tmp_path / "guesses",
-        "--agent",
-        tmp_path / "cloned",
-        "--model",
-        "standard",
-        "--model",
-        "chance",
-        "--folds",
-        3,
-        "--out",
-        tmp_path / "fitted",
-    )
+    collect("guess", 20, tmp_path / "guesses", rounds=12, conditions=None, agent="cloned")
+    models = "--model", "standard", "--model", "chance", "--folds", 3
+    run("fit", tmp_path / "guesses", "--agent", tmp_path / "cloned", *models, "--out", tmp_path / "fitted")
     fits = pd.read_csv(tmp_path / "fitted" / "comparison.csv").set_index("model")
     assert fits.loc["standard", "r"] > 0.8
 
@@ -85,18 +59,7 @@ def test_the_whole_loop(tmp_path):
     assert len({round(ai.explain().success["stay"], 6) for ai in ais}) == 3
 
     conditions |= {"informed": {"partners": "cloned"}}
-    run(
-        "pilot",
-        write(tmp_path, "team", **BARE, rounds=8, seed=1, conditions=conditions),
-        "--participants",
-        10,
-        "--at-once",
-        1,
-        "--partner",
-        "optimal",
-        "--out",
-        tmp_path / "again",
-    )
+    collect("team", 10, tmp_path / "again", "--partner", "optimal", rounds=8, seed=1, conditions=conditions)
     best = pd.read_csv(tmp_path / "again" / "differences.csv").iloc[0]
     assert (best["condition"], best["versus"]) == ("informed", "plain")
     assert best["difference_low"] > 0

@@ -265,21 +265,8 @@ def test_replaying_a_log_checks_every_step_against_the_rules(tmp_path, change, m
 
 
 def test_the_command_evaluates_logs_and_replays(tmp_path):
-    run(
-        "team",
-        "--games",
-        3,
-        "--board",
-        "twin",
-        "--episodes",
-        4,
-        "--agent",
-        "collaborator",
-        "--agent",
-        "best-response",
-        "--out",
-        tmp_path,
-    )
+    agents = "--agent", "collaborator", "--agent", "best-response"
+    run("team", "--games", 3, "--board", "twin", "--episodes", 4, *agents, "--out", tmp_path)
     written = pd.read_csv(tmp_path / "team.csv")
     assert written[["success", "collision", "mismatch", "time_out"]].sum(axis=1).tolist() == pytest.approx([1] * 4)
     columns = ["agent", "partner", "episodes", "success", "success_low", "steps"]

@@ -49,11 +49,8 @@ def weights(policy):
 
 
 def test_advantages_are_discounted_sums_of_surprises():
-    rewards, values, settings = (
-        torch.tensor([[0.0], [1], [0]]),
-        torch.tensor([[0.5], [0.8], [0]]),
-        Settings(discount=0.9, trace=0.5),
-    )
+    rewards, values = torch.tensor([[0.0], [1], [0]]), torch.tensor([[0.5], [0.8], [0]])
+    settings = Settings(discount=0.9, trace=0.5)
     assert advantages(rewards, values, settings)[:, 0].tolist() == pytest.approx([0.22 + 0.45 * 0.2, 0.2, 0])
 
 

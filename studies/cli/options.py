@@ -50,8 +50,8 @@ def pairs(form: str, convert: Callable[[str], Any] = str.strip) -> Callable:
 
 def writable(_context: object, _option: object, path: Path | None) -> Path | None:
     """Found out now, and not when the work is done."""
-    if path and str(path) != "-" and not path.exists():
-        above = next(folder for folder in path.resolve().parents if folder.exists())
+    if path and str(path) != "-" and not Path(path).exists():
+        above = next(folder for folder in Path(path).resolve().parents if folder.exists())
         if not (above.is_dir() and os.access(above, os.W_OK)):
             raise click.BadParameter(f"{path} cannot be written, because {above} is not a folder that you can write in")
     return path
