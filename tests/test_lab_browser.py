@@ -182,7 +182,7 @@ def test_play_opens_on_a_game_and_shows_what_the_ai_believes(browser, cases, siz
 
 def test_taps_and_swipes_on_the_board_move(browser, tmp_path):
     (tmp_path / "open.yaml").write_text(
-        "{worlds: [{id: w, map: '..... ..... ..... ..... .....', goals: {door: [0, 0]}}], trials: "
+        "{worlds: [{id: w, map: [....., ....., ....., ....., .....], goals: {door: [0, 0]}}], trials: "
         "[{id: t, world: w, path: [[2, 2]]}]}"
     )
     with serving(write(tmp_path, "walk", **BARE, rounds=1, stimuli="open.yaml")) as server:
