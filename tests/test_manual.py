@@ -2,8 +2,10 @@ import re
 import runpy
 import shlex
 import shutil
+from collections import Counter
 from contextlib import suppress
 from functools import cache, reduce
+from itertools import pairwise
 from pathlib import Path
 
 import click
@@ -39,6 +41,13 @@ def commands(texts):
     """The words after each `tom` that begins a command."""
     lines = "\n".join(texts).replace("\\\n", "")
     return [shlex.split(rest, comments=True) for rest in re.findall(r"(?m)(?:^|&& )(?:\S*bin/)?tom ([^&\n]*)", lines)]
+
+
+def anchors(page):
+    """As GitHub makes them."""
+    titles = (text.content for mark, text in pairwise(tokens(page)) if mark.type == "heading_open")
+    counts = Counter(re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles)
+    return {name + f"-{n}" * (n > 0) for name, count in counts.items() for n in range(count)}
 
 
 def run(words):
@@ -81,8 +90,9 @@ def test_the_examples_run(page, demo, tmp_path, monkeypatch, capsys):
 
 
 @every_page
-def test_the_commands_parse(page, monkeypatch):
-    monkeypatch.setattr(click.Path, "convert", lambda self, value, *_: value)  # the files are the reader's
+def test_the_commands_parse(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(click.Path, "convert", lambda self, value, *_: Path(value))  # the files are the reader's
     for words in commands(blocks(page, "sh")):
         with suppress(click.exceptions.Exit):  # --help
             parse(words)
@@ -98,6 +108,18 @@ def test_the_commands_parse(page, monkeypatch):
 def test_the_names_exist(page):
     for name in re.findall(r"(?<![\w./])tom\.(\w[\w.]*\w)", " ".join(spans(page))):
         reduce(getattr, name.split("."), tom)
+
+
+@every_page
+def test_the_links_lead_somewhere(page):
+    broken = []
+    for link in (token.attrGet("href") or token.attrGet("src") for token in tokens(page)):
+        if link and ":" not in link:
+            path, _, anchor = link.partition("#")
+            target = (page.parent / path).resolve() if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(link)
+    assert not broken
 
 
 def test_the_reference_is_up_to_date():
