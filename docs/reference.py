@@ -38,8 +38,9 @@ TOPICS = {
 
 # Members that the engine's parts call on each other, and that users have no need of.
 INTERNAL = """
-    action cdf cells check_step cost factor fault files folder from_entry grids ground name_for owners per_draw place
-    placed_in run sample_parameters state states torch under
+    action cdf cells check_size check_step cost decode describe encode factor fault figures files folder from_entry
+    grids ground n_batch n_points name_for nbytes needed only_costs owners per_draw place placed_in rebuild rows run
+    sample_parameters stages state states torch under
 """.split()  # noqa: SIM905
 
 
@@ -167,8 +168,8 @@ def option(given: click.Parameter) -> tuple[str, str, str]:
 
 
 def argument(given: click.Parameter) -> str:
-    name = given.metavar or "|".join(getattr(given.type, "choices", [given.name.upper()]))
-    return name if given.required else f"[{name.strip('[]')}]"
+    name = (given.metavar or given.name.upper()).strip("[]")
+    return name if given.required else f"[{name}]"
 
 
 def paragraphs(text: str | None) -> Iterator[str]:
@@ -183,9 +184,11 @@ def commands() -> Iterator[str]:
     summaries = [(f"[`tom {name}`](#tom-{name})", next(paragraphs(c.help))) for name, c in main.commands.items()]
     yield from table("Command | Does", summaries)
     for name, command in main.commands.items():
-        arguments = [argument(given) for given in command.params if isinstance(given, click.Argument)]
-        yield f"## tom {name}\n\n`{' '.join(['tom', name, *arguments, '[OPTIONS]'])}`"
+        arguments = [given for given in command.params if isinstance(given, click.Argument)]
+        yield f"## tom {name}\n\n`{' '.join(['tom', name, *map(argument, arguments), '[OPTIONS]'])}`"
         yield from paragraphs(command.help)
+        for given in (given for given in arguments if isinstance(given.type, click.Choice)):
+            yield f"{argument(given).strip('[]')} is one of: {', '.join(f'`{c}`' for c in given.type.choices)}."
         options = [option(given) for given in command.params if isinstance(given, click.Option)]
         yield from table("Option | Meaning | Default", options)
 
