@@ -21,9 +21,9 @@ from .timing import timed
 
 def jobs(scale: int, seed: int, device: torch.device) -> dict[str, Callable[[], Tensor]]:
     """Each gives a result that is the same on any device, or for those with luck in them, nearly so."""
-    games, generator = tom.random_games(32 * scale, seed=seed, device="cpu"), torch.Generator(device)
+    games, generator = tom.random_games(32 * scale, seed=seed), torch.Generator(device)
     boards, game = Boards(games, device), torch.arange(len(games), device=device).repeat(64)
-    large = Boards(tom.random_games(1, size=6 + scale // 8, seed=seed, device="cpu"), device)
+    large = Boards(tom.random_games(1, size=6 + scale // 8, seed=seed), device)
     one = grid_mdp([games[0].worlds[0].map], device=device)
     ends = torch.arange(one.n_states, device=device)[:, None] == games[0].worlds[0].goal_states[0]
     payoffs = torch.linspace(0, 20, 128 * scale, dtype=torch.float64, device=device)
@@ -47,7 +47,7 @@ def jobs(scale: int, seed: int, device: torch.device) -> dict[str, Callable[[], 
             one, ends, payoffs, discount=0.9, generator=generator.manual_seed(seed)
         ).q.amax(0)[games[0].worlds[0].state(games[0].ai.start)],
         "rollouts": rollouts,
-        "belief backups": lambda: Tables(large, [tom.Partner(0), tom.Partner(1)], 25).values[:, 0],
+        "belief backups": lambda: Tables(large, [tom.Partner(0), tom.Partner(1)], 25).values,
         "PPO": ppo,
     }
 

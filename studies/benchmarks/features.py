@@ -19,7 +19,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pandas as pd
-import psutil  # type: ignore[import-untyped]
+import psutil
 
 from tom.errors import InputError, unknown
 from tom.inference.progress import progress_bar

@@ -13,7 +13,7 @@ OUTSIDERS = ("nearest", "hesitant", "habitual", "fickle", "copycat", "wary")
 
 
 def run(quick: bool, seed: int, device: str) -> pd.DataFrame:
-    games = tom.random_games(2 if quick else 200, seed=seed, device=device)
+    games = tom.random_games(2 if quick else 200, seed=seed)
     settings = [(name, *noise) for noise in NOISES for name in ("walker", "follower")]
     settings += [("waiter", 3.0, 0.05)]
     settings += [(name, 3.0, lapse) for lapse in (0.05, 0.1) for name in OUTSIDERS]

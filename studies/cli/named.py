@@ -25,9 +25,10 @@ existing_folder = click.Path(exists=True, file_okay=False, path_type=Path)
 @run_options
 def demo(out: Path, seed: int, device: str) -> None:
     """Run everything on bundled examples, and write a report."""
-    from tom.studies.demo import demo_files
+    from tom.studies.demo import NEXT, demo_files
 
     deliver(lambda: demo_files(out, seed, device), out)
+    click.echo(f"Then try these, in {out}:" + "".join(f"\n  {command}" for command in NEXT), err=True)
 
 
 @click.command(

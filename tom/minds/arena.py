@@ -14,7 +14,6 @@ from tom.data.layout import AnyWorld, Atlas
 from tom.data.worlds import World
 from tom.errors import InputError
 from tom.simulators import MDP, value_iteration
-from tom.simulators.maps import Maps
 from tom.simulators.planning import HOPELESS, NotConverged
 from tom.simulators.rollouts import NOWHERE
 
@@ -114,15 +113,19 @@ class Arena:
         return self.dynamics.actual
 
     @property
-    def grids(self) -> Sequence[World]:
+    def grid_atlas(self) -> Atlas:
         if not isinstance(self.worlds[0], World):
             raise InputError(f"world {self.worlds[0].id!r} is not a grid, which this agent model needs")
-        return cast(Sequence[World], self.worlds)
+        return self.atlas
+
+    @property
+    def grids(self) -> Sequence[World]:
+        return cast(Sequence[World], self.grid_atlas.worlds)
 
     @cached_property
     def goals(self) -> Tensor:
         """`[worlds, goals]`: their states."""
-        return torch.as_tensor(self.atlas.goals, device=self.device)
+        return torch.as_tensor(self.grid_atlas.goals, device=self.device)
 
     @cached_property
     def on_any_goal(self) -> Tensor:
@@ -194,7 +197,7 @@ class Geometry:
     """Where states lie on their maps, for models that look at the board and not only at values."""
 
     def __init__(self, arena: Arena) -> None:
-        maps = Maps([world.map for world in arena.grids])
+        maps = arena.grid_atlas.maps
         self.is_floor = torch.as_tensor(maps.is_floor, device=arena.device)
         shapes = torch.as_tensor(np.stack([maps.heights, maps.widths], 1), device=arena.device)
         self.world = torch.repeat_interleave(shapes.prod(1))

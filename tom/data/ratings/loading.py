@@ -33,13 +33,17 @@ _TYPES = {"participant": str, "trial": str, "step": int, "item": str, "rating": 
 class Ratings:
     """`table` has `participant, trial, step, item, rating`, and `dropped` has `row, reason, detail`."""
 
-    table: pd.DataFrame = field(repr=False)
+    table: pd.DataFrame
     kind: str
     scale: Scale
     question: str | None = None
-    dropped: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=["row", "reason", "detail"]), repr=False)
+    dropped: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=["row", "reason", "detail"]))
     notes: list[str] = field(default_factory=list)
     file: Path | None = None
+
+    def __repr__(self) -> str:
+        caption = f"Ratings: {count(len(self.table), 'row')} of the kind {self.kind}"
+        return "\n".join([caption, *self.notes, self.table.head().to_string(index=False)])
 
 
 def load_ratings(

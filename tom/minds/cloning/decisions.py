@@ -49,14 +49,14 @@ class Decisions:
         goals = np.array([_goal_number(study, trial) if trial.moves else 0 for trial in study])
         walks, self._parts, order = Walks(study, device), [], []
         rows = walks.rows
+        before = np.flatnonzero(rows.step[1:])  # the row from which each step is made
         for batch in walks.batches:
-            index, now = walks.situations(batch, rows, MEMORY)
-            moved = np.flatnonzero(rows.step[index] < rows.lengths[rows.trial[index]])
-            for part in np.array_split(moved, len(moved) // AT_ONCE + 1) if len(moved) else ():
-                goal = torch.as_tensor(goals[rows.trial[index[part]]], device=device)
+            steps, now, reached = walks.steps(batch, rows, MEMORY)
+            for part in np.array_split(np.arange(len(steps)), len(steps) // AT_ONCE + 1) if len(steps) else ():
+                goal = torch.as_tensor(goals[rows.trial[before[steps[part]]]], device=device)
                 situation = Situation(now.state[part, 0], goal, now.trail[:, part, 0])
-                self._parts.append(_Part(batch.task, situation, now.state[part + 1, 0]))
-                order.append(index[part])
+                self._parts.append(_Part(batch.task, situation, reached[part, 0]))
+            order.append(before[steps])
         row = np.concatenate(order)
         people = [trial.participant or trial.agent or trial.id for trial in study]
         trials = pd.DataFrame({"trial": list(study.trials), "participant": people})

@@ -12,7 +12,6 @@ from tom.errors import InputError, unknown
 from tom.simulators.moves import FLOOR, WALL
 
 from ..agents import check_range
-from ..arena import Device
 
 BOARDS = {"shared": (8, 10), "twin": (6, 5)}  # the usual size, and its walls
 LEAST_APART = 3
@@ -26,7 +25,6 @@ def random_games(
     walls: int | None = None,
     steps: int | None = None,
     seed: int = 0,
-    device: Device = "auto",
 ) -> list[Game]:
     """Games in which each player's goals are at least 3 apart, and each can be reached without crossing the other.
 
