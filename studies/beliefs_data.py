@@ -88,9 +88,9 @@ def _summary(moves: pd.DataFrame, guesses: pd.DataFrame, fits: tom.FitResult) ->
         ],
         [
             "That these files are the paper's Experiments 4 and 5.1 is an inference from their authors and design.",
-            "The paper had 200 people in each experiment, and about 88,000 decisions. These files hold a quarter of "
-            "those decisions, which costs its network most. Every fifth walker is kept for the test here, where the "
-            "paper kept a tenth.",
+            "The paper had 200 people in each experiment, and reports about 88,000 decisions. These files hold a "
+            "quarter of those decisions, which costs its network most. Every fifth walker is kept for the test here, "
+            "where the paper kept a tenth.",
             "The files do not hold the agents' true goals, so the last row of the paper's Table 4 cannot be rebuilt.",
             "The paper does not give the unit of its cross-entropy. Ours is in nats, in which a coin scores 0.693.",
         ],

@@ -161,3 +161,16 @@ def test_the_command_writes_a_model_that_other_commands_take(tmp_path):
     assert "<script>" not in (out / "report.html").read_text()
     assert (out / "comparison.pdf").read_bytes().startswith(b"%PDF")
     assert "likeliest" in run("goals", file, "--agent", out).stdout
+
+
+def test_earlier_agents_are_scored_as_they_are(tmp_path):
+    study = simulated_walks(people=6, sizes=(5,))
+    tom.save_agent(WALKER, tmp_path / "true.safetensors")
+    result = tom.clone(study, test_participants=["s0"], compare=[tmp_path / "true.safetensors", tom.Boltzmann(0.0)])
+    nats = result.summary().set_index("model")["nats"]
+    truth = Decisions(study, torch.device("cpu")).predictions(WALKER).query("participant == 's0'")
+    assert nats["given true"] == pytest.approx(-np.log(truth["probability"]).mean())
+    assert nats["given Boltzmann"] > nats["given true"]
+    assert "given Boltzmann" in result.report()
+    with pytest.raises(tom.InputError, match="needs a likelihood"):
+        tom.clone(study, compare="q-learning")

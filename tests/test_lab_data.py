@@ -54,7 +54,7 @@ def test_the_whole_loop(tmp_path):
     assert fits.loc["standard", "r"] > 0.8
 
     game = tom.random_games(1, seed=4)[0]
-    ais = [tom.Collaborator(game, partners=source) for source in (None, tmp_path / "cloned", tmp_path / "fitted")]
+    ais = [tom.Collaborator(game, population=source) for source in (None, tmp_path / "cloned", tmp_path / "fitted")]
     assert all(ai.act(game.ai.start, game.human.start) in game.moves for ai in ais)
     assert len({round(ai.explain().success["stay"], 6) for ai in ais}) == 3
 

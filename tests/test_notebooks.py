@@ -46,7 +46,7 @@ CLAIMS = {
     """,
     "5_collaborator": """
         assert outcomes == {"star": "success", "triangle": "success"}
-        assert reasons["triangle"][2].partner_goal["triangle"] > 0.8 and len(ai.partners.partners) == 64
+        assert reasons["triangle"][2].partner_goal["triangle"] > 0.8 and len(ai.population.partners) == 64
         rates = result.table().pivot(index="partner", columns="agent", values="success")
         assert (rates["collaborator"] > rates["shortest-path"] + 0.1).all()
         assert rates["shortest-path"].idxmax() == "follower"

@@ -144,7 +144,7 @@ def test_among_sure_successes_it_finishes_soonest():
 
 def test_it_says_why_it_moved_and_counts_what_its_move_will_tell():
     ai = tom.Collaborator(
-        tom.Game(**HALL | {"steps": 3}), partners=tom.Partner(1, tom.Boltzmann(5.0, 0.01), patience=0.9)
+        tom.Game(**HALL | {"steps": 3}), population=tom.Partner(1, tom.Boltzmann(5.0, 0.01), patience=0.9)
     )
     first = ai.act((0, 2), (2, 2))
     why = ai.explain()
@@ -165,7 +165,7 @@ def test_games_and_people_share_no_beliefs_unless_they_are_carried(games, tmp_pa
         play(game, ai := ai.next_game(game), Person(game, 1, 3.0, 0.05), generator, reset=False)
     assert other.explain() == fresh
     ai.learned().save(tmp_path / "partners.json")
-    for knowing in (ai.next_game(games[0]), tom.Collaborator(games[0], partners=tmp_path)):
+    for knowing in (ai.next_game(games[0]), tom.Collaborator(games[0], population=tmp_path)):
         knowing.act(games[0].ai.start, games[0].human.start)
         assert knowing.explain().follows > 0.85
     (stranger := ai.next_game(games[0])).reset()
@@ -206,7 +206,7 @@ def test_a_fit_to_guesses_becomes_partners(walks, tmp_path):
     ratings = tom.simulate_ratings(walks, kind="choice", about="goals", participants=5)
     result = tom.fit(walks, ratings, about="goals", models="standard", folds=3)
     result.save(tmp_path)
-    followers = [p for p in tom.Collaborator(tom.Game(**HALL), partners=tmp_path).partners.partners if p.level]
+    followers = [p for p in tom.Collaborator(tom.Game(**HALL), population=tmp_path).population.partners if p.level]
     drawn = result.to_arviz()["posterior"]
     assert len({p.temperature for p in followers}) > 10
     assert all((drawn["beta"] == p.expects.beta).any() and (drawn["switch"] == p.switch).any() for p in followers)

@@ -11,9 +11,9 @@ import torch
 from tom.data.logs import Log, load_study_or_log
 from tom.data.study import Study
 from tom.errors import InputError, unknown
-from tom.minds.agents import Agent, Boltzmann, Habits, Optimal
+from tom.minds.agents import Agent, AgentLike, Boltzmann, Habits, Learner, Optimal, make_agent
 from tom.minds.arena import Device, pick_device
-from tom.minds.cloning.decisions import Decisions
+from tom.minds.cloning.decisions import MEMORY, Decisions
 from tom.minds.cloning.training import MAX_PLANE_CELLS, MAX_PLANE_VALUES, PAPER_MEMORY, Trainer
 from tom.minds.teams.cloning import partners_from_plays, partners_from_walks, walks_of
 from tom.minds.teams.replays import replays
@@ -30,6 +30,7 @@ def clone(
     test_participants: Iterable[str] | None = None,
     model: str | None = None,
     search: bool = False,
+    compare: Iterable[AgentLike] | AgentLike = (),
     seed: int = 0,
     device: Device = "auto",
 ) -> CloneResult:
@@ -40,10 +41,11 @@ def clone(
         model: which becomes `result.agent`: "network", "habits", "planes" or "planes-history". By default the
             better of the first two on the validation people.
         search: tune the two networks on planes over the beliefs paper's 100 settings.
+        compare: agents to score as they are, beside the new models: "human", say, or a clone of another study.
     """
     if model not in (None, *ANY_SIZE, *PLANES):
         raise InputError(unknown("model", model, [*ANY_SIZE, *PLANES]))
-    device = pick_device(device)
+    device, given = pick_device(device), _given(compare)
     source = study if isinstance(study, Study | Log) else load_study_or_log(study)
     played = list(replays(source, device)) if isinstance(source, Log) else []
     study = walks_of(source, played) if isinstance(source, Log) else source
@@ -73,7 +75,12 @@ def clone(
     agents["boltzmann"], noise = trainer.settings(Boltzmann(), ["beta"])
     agents["optimal"], lapse = trainer.settings(Optimal(), [])
 
-    moves = pd.concat({name: decisions.predictions(agent) for name, agent in agents.items()}, names=["model", "move"])
+    predictions = {name: decisions.predictions(agent) for name, agent in (agents | given).items()}
+    moves = pd.concat(predictions, names=["model", "move"])
+    if given:
+        notes.append(
+            "The given agents were not fitted again. If one has learned from these people, its scores flatter it."
+        )
     moves = moves.reset_index("model").assign(split=lambda table: table["participant"].map(splits))
     fits = np.log(moves[moves["split"] == "validation"].set_index("model")["probability"]).groupby("model").mean()
     chosen = model or max(ANY_SIZE, key=fits.__getitem__)
@@ -93,6 +100,17 @@ def clone(
     else:
         partners, teamwork = partners_from_walks(decisions, split != "test"), None
     return CloneResult(study, agents, chosen, partners, moves, teamwork, parameters.reset_index(), tunings, notes, seed)
+
+
+def _given(agents: Iterable[AgentLike] | AgentLike) -> dict[str, Agent]:
+    named: dict[str, Agent] = {}
+    for given in [agents] if isinstance(agents, AgentLike) else agents:
+        agent = make_agent(given)
+        if isinstance(agent, Learner) or agent.memory > MEMORY:
+            raise InputError(f"an agent to compare needs a likelihood, and a memory of at most {MEMORY} steps")
+        name = f"given {agent.name if isinstance(given, Agent) else Path(given).stem}"
+        named[f"{name} {len(named) + 1}" if name in named else name] = agent
+    return named
 
 
 def _split(study: Study, people: Sequence[str], test: Iterable[str] | None, seed: int) -> dict[str, str]:

@@ -70,7 +70,7 @@ def play(games: Path | None, agent: str | None, population: Path | None, board: 
     if games:
         settings = {"stimuli": str(games), "rounds": min(len(tom.load_games(games)), MAX_ROUNDS)}
     experiment = Experiment(
-        **CASUAL, **settings, agent=agent, partners=population and str(population), seed=options["seed"]
+        **CASUAL, **settings, agent=agent, population=population and str(population), seed=options["seed"]
     )
     with open_lab(experiment, options["data"], options["device"], casual=True) as lab:
         server = Server(lab, options["host"], options["port"])

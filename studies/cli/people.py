@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     help="Which to keep.  [default: network or habits, by validation]",
 )
 @click.option("--search", is_flag=True, help="Tune the networks on planes over the beliefs paper's 100 settings.")
+@click.option("--compare", multiple=True, metavar="NAME|PATH", help="Also score this agent, such as an earlier clone.")
 @csv_option
 @folder_option("Write the models, tables, figures and report.html here.")
 @run_options

@@ -182,7 +182,9 @@ def _check(experiment: Experiment, arm: Condition, rounds: list[Round]) -> None:
     if arm.stimuli and not experiment.rounds and blocks > MAX_ROUNDS:
         raise InputError(f"there are {blocks:,} stimuli; say how many 'rounds' each person gets, up to {MAX_ROUNDS:,}")
     if isinstance(rounds[0], Walk):
-        _refuse(arm, ("agent", "partners", "beliefs"), "the person walks alone; for an AI, give games or 'players: 2'")
+        _refuse(
+            arm, ("agent", "population", "beliefs"), "the person walks alone; for an AI, give games or 'players: 2'"
+        )
     elif isinstance(rounds[0], Guess) and arm.stimuli:
         _refuse(arm, ("agent", "explicable"), "the traces are given")
 

@@ -21,7 +21,7 @@ ONLY_FOR = {
     "board": ("walk", "guess", "team"),
     "bonus": ("walk", "guess", "team"),
     "agent": ("walk", "guess", "team"),
-    "partners": ("walk", "team"),
+    "population": ("walk", "team"),
     "beliefs": ("walk", "team"),
     "steps": ("walk", "team"),
     "explicable": ("guess",),
@@ -84,7 +84,7 @@ class Condition(Record):
     """What may differ between conditions. The experiment's own values are the defaults."""
 
     agent: Name | None = None
-    partners: Name | None = None
+    population: Name | None = None
     beliefs: bool = False
     explicable: bool = False
     stimuli: Name | None = None
@@ -206,7 +206,7 @@ def _located(condition: Condition, folder: Path) -> dict[str, Any]:
     for key in settings.keys() & {"consent", "instructions", "failed", "thanks"}:
         texts = [_text(text, folder) for text in (settings[key] if key == "instructions" else [settings[key]])]
         settings[key] = texts if key == "instructions" else texts[0]
-    for key in settings.keys() & {"agent", "partners", "stimuli", "practice"}:
+    for key in settings.keys() & {"agent", "population", "stimuli", "practice"}:
         if key == "agent" and settings[key].lower() in AGENT_NAMES:
             settings[key] = settings[key].lower()
         elif (file := folder / Path(settings[key]).expanduser()).exists():

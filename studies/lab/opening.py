@@ -73,7 +73,7 @@ def _conflict(design: dict[str, Any], before: dict[str, Any], people: int) -> st
 def _design(experiment: Experiment, load: Load) -> dict[str, Any]:
     """All that fixes what people meet. Files count by their contents, so that the folder may move."""
     design = experiment.model_dump(mode="json", exclude={*FREE_TO_EDIT, "conditions"}, exclude_defaults=True)
-    for key in ("agent", "partners", "stimuli", "practice", "beliefs", "explicable"):
+    for key in ("agent", "population", "stimuli", "practice", "beliefs", "explicable"):
         given = {name: getattr(arm, key) for name, arm in experiment.arms.items()}
         design[key] = {name: _contents(key, value, experiment.task, load) for name, value in given.items() if value}
     return design | {"conditions": sorted(experiment.arms)}

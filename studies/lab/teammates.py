@@ -82,7 +82,7 @@ class Teammates:
             arm, options = self._arms[who.condition], self._options[who.condition]
             round_ = self._decks[who.condition][place]
             assert isinstance(round_, Match)
-            key = arm.agent, arm.partners, arm.beliefs, round_.game.model_dump_json()
+            key = arm.agent, arm.population, arm.beliefs, round_.game.model_dump_json()
             if key not in self._plans:
                 self._plans[key] = self._planner.submit(_plan, round_.game, options, arm.beliefs)
             seat = self._seats[who.token, place] = Seat(self._plans[key], derive_seed(who.name, place), arm.beliefs)
@@ -111,7 +111,7 @@ def _options(arm: Condition, device: str) -> dict[str, Any]:
     if arm.agent in WALKERS:
         raise InputError(f"agent: a teammate is collaborator, shortest-path or a policy's file, not {arm.agent}")
     policy = make_ai(arm.agent) if arm.agent and arm.agent != "collaborator" else None
-    return {"policy": policy, "partners": make_population(arm.partners), "device": device}
+    return {"policy": policy, "population": make_population(arm.population), "device": device}
 
 
 def _plan(game: tom.Game, options: dict[str, Any], explains: bool) -> tom.Collaborator:

@@ -88,6 +88,7 @@ class Game(Record, Pictured):
 
     @property
     def moves(self) -> tuple[str, ...]:
+        """Those that a player may make."""
         return (*FOUR_MOVES, "stay") if self.shared else FOUR_MOVES
 
     def check_step(self, player: int, step: int, before: tuple[int, int] | None, cell: tuple[int, int]) -> None:
@@ -130,5 +131,6 @@ def read_games(entries: object, path: Path) -> list[Game]:
 
 
 def save_games(games: Iterable[Game], path: str | Path) -> None:
+    """Write a JSON file that `load_games` reads."""
     with replacing(Path(path)) as draft:
         draft.write_text(as_lines(games) + "\n", encoding="utf-8")

@@ -90,6 +90,7 @@ class Log:
         return self.plays[name]
 
     def save(self, path: str | Path) -> None:
+        """Write a JSON file that `load_log` reads."""
         lists = f'"games": {as_lines(self.games.values())},\n"plays": {as_lines(self)}'
         with replacing(Path(path)) as draft:
             draft.write_text(f'{{"format": {FORMAT}, "rules": {RULES},\n{lists}}}\n', encoding="utf-8")

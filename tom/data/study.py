@@ -78,6 +78,7 @@ class Study(Pictured):
         return self.files[0].stem if self.files[0] == self.files[1] else self.files[0].resolve().parent.name
 
     def trial(self, name: str) -> Trial:
+        """The trial with this id."""
         if name not in self.trials:
             raise InputError(unknown("trial", name, self.trials))
         return self.trials[name]

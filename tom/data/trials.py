@@ -64,6 +64,7 @@ class Trial(Labelled):
 
     @property
     def moves(self) -> int:
+        """How many were made."""
         return len(self.path) - 1
 
     def placed_in(self, world: "AnyWorld") -> Self:

@@ -42,6 +42,7 @@ class Agent(ABC):
         return dataclasses.replace(self, **settings) if settings else self  # type: ignore[type-var]
 
     def settings(self) -> dict[str, Any]:
+        """Its fields by name."""
         if not dataclasses.is_dataclass(self):
             return {}
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}

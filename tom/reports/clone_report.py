@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from .drawing import ACCENT, Canvas, diagonal, forest, place, style
+from .drawing import ACCENT, Canvas, diagonal, forest, place, short, style
 from .pages import Card, Section, count, estimate, image, listing
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def clone_figure(result: "CloneResult", canvas: Canvas = Figure) -> Figure:
     figure, rows = canvas(figsize=(10, 3.1)), result.summary().set_index("model")
     axes = place(figure, 1.1, 0.35, 2.5, 2.2)
     forest(axes, rows, "nats", [result.chosen])
-    axes.set(title="Surprise (lower is better)", xlabel="Nats a move")
+    axes.set(title="Surprise (lower is better)", xlabel="Nats a move", yticklabels=[short(m, 14) for m in rows.index])
     axes = place(figure, 3.9, 0.35, 2.5, 2.2)
     forest(axes, rows, "accuracy", [result.chosen])
     axes.set(title="Accuracy", xlabel="Moves predicted", yticklabels=[])
@@ -48,7 +48,7 @@ def section(result: "CloneResult") -> Section:
     parts = listing(f"{row.people:,} {split} ({count(row.moves, 'move')})" for split, row in sizes.iterrows())
     who = "simulated people" if result.people()["participant"].str.startswith("simulated").all() else "participants"
     caption = f"On the {result.held_out} people, with 95% intervals over people. Blue is the chosen model."
-    accuracy = table.pivot(index="model", columns="split", values="accuracy").loc[list(result.agents), sizes.index]
+    accuracy = table.pivot(index="model", columns="split", values="accuracy").loc[table["model"].unique(), sizes.index]
     return Section(
         "Cloned behaviour",
         f"How well can the next move be predicted, for people whom the model never saw? The {who} are split "

@@ -30,7 +30,7 @@ class CloneResult(Saved):
     study: Study
     agents: dict[str, Agent]
     chosen: str
-    partners: Population  # for a collaborator: what a new person like these may be like
+    population: Population  # for a collaborator: what a new person like these may be like
     _moves: pd.DataFrame
     _team_moves: pd.DataFrame | None
     _parameters: pd.DataFrame
@@ -55,8 +55,8 @@ class CloneResult(Saved):
 
         `probability` is that of the cell reached. `top` is 1/k if that cell is among the k likeliest, or else 0.
         """
-        if model is not None and model not in self.agents:
-            raise InputError(unknown("model", model, self.agents))
+        if model is not None and model not in (scored := list(self._moves["model"].unique())):
+            raise InputError(unknown("model", model, scored))
         rows = self._moves[(self._moves["model"] == (model or self.chosen)) & (self._moves["split"] == "test")]
         return rows[["trial", "step", "probability", "top", "participant"]].reset_index(drop=True)
 
@@ -127,7 +127,7 @@ class CloneResult(Saved):
         names = "predictions", "comparison", "people", "parameters", "tunings", "teamwork"
         return {
             **csv_writers({name: table for name in names if (table := getattr(self, name)()) is not None}),
-            PARTNERS_FILE: self.partners.save,
+            PARTNERS_FILE: self.population.save,
             MODEL_FILE: partial(save_agent, self.agent),
             **{f"models/{name}.safetensors": partial(save_agent, agent) for name, agent in self.agents.items()},
             **figure_writers(self.figures),

@@ -159,7 +159,7 @@ class FitResult(Saved):
 
         return page(f"Observers fitted to ratings: {self.study.name}", [section(self)])
 
-    def partners(self) -> "Population":
+    def population(self) -> "Population":
         """For a `Collaborator`: its usual partners, of whom those that watch the AI do so as these raters did.
 
         They are drawn from the posterior of the best observer of goals that assumes a Boltzmann agent.
@@ -196,6 +196,6 @@ class FitResult(Saved):
             "posterior.nc": self._posterior_writer(self.best),
             **{f"posteriors/{name}.nc": self._posterior_writer(name) for name in self.fitted},
             **figure_writers({f"figures/{name}": figure for name, figure in self.figures.items()}),
-            **({"partners.json": lambda path: self.partners().save(path)} if self._boltzmann_observers() else {}),
+            **({"partners.json": lambda path: self.population().save(path)} if self._boltzmann_observers() else {}),
             "report.html": self._save_report,
         }

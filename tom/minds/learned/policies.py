@@ -78,6 +78,7 @@ class Policy(Player):
         )
 
     def save(self, path: str | Path) -> None:
+        """Write a file that `load_policy` reads."""
         path, described = Path(path).expanduser(), ("method", "board", "encoding", "history")
         description = {
             "rules": RULES,

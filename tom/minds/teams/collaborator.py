@@ -56,7 +56,7 @@ def make_ai(given: Player | str | Path) -> Player:
 class Collaborator:
     """Plays one game with a person whom it gets to know as they move.
 
-    `partners` says what that person may be like: a `Population`, one or more of `Partner`, or the folder of `tom fit`
+    `population` says what that person may be like: a `Population`, one or more of `Partner`, or the folder of `tom fit`
     or `tom clone`. By default they are leaders and followers of many kinds. `seed` matters only on large boards.
     With `policy`, a trained one or its file, that makes the moves, and the rest serves only to explain them.
     """
@@ -66,23 +66,23 @@ class Collaborator:
         game: Game,
         *,
         policy: Player | str | Path | None = None,
-        partners: PopulationLike = None,
+        population: PopulationLike = None,
         seed: int = 0,
         device: Device = "auto",
     ) -> None:
         if not isinstance(game, Game):
             raise InputError(f"a collaborator plays one game, such as tom.load_games(path)[0], not {game!r:.40}")
         self.game = game
-        self.partners = self._strangers = make_population(partners)
+        self.population = self._strangers = make_population(population)
         self.policy = None if policy is None else make_ai(policy)
         self._seed = seed
         self._boards = Boards([game], pick_device(device))
-        self._tracker = Tracker(self._boards, self.partners, self._boards.rules.limit.new_zeros(1))
+        self._tracker = Tracker(self._boards, self.population, self._boards.rules.limit.new_zeros(1))
         self.reset()
 
     @cached_property
     def _plans(self) -> Plans:
-        return Plans(self._boards, self.partners)
+        return Plans(self._boards, self.population)
 
     @property
     def nbytes(self) -> int:
@@ -162,7 +162,7 @@ class Collaborator:
         """What it now knows of this person, to save or to pass as `partners`."""
         prior = self._tracker.prior
         weights = (prior.log() + self._tracker.log_likelihood[0]).softmax(0).cpu().numpy()
-        return Population(self.partners.partners, (1 - OPEN_MIND) * weights + OPEN_MIND * self._strangers.weights)
+        return Population(self.population.partners, (1 - OPEN_MIND) * weights + OPEN_MIND * self._strangers.weights)
 
     def fork(self, seed: int = 0) -> "Collaborator":
         """Another for the same game with a stranger, to play at the same time. It shares the plans made so far."""
@@ -174,7 +174,7 @@ class Collaborator:
     def next_game(self, game: Game) -> "Collaborator":
         """A collaborator for another game with the same person. Its `reset` forgets them."""
         other = Collaborator(
-            game, policy=self.policy, partners=self.learned(), seed=self._seed, device=self._boards.device
+            game, policy=self.policy, population=self.learned(), seed=self._seed, device=self._boards.device
         )
         other._strangers = self._strangers
         return other

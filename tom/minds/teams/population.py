@@ -84,6 +84,7 @@ class Population:
         return pd.DataFrame(rows).assign(weight=self.weights)
 
     def save(self, path: str | Path) -> None:
+        """Write a JSON file that `population=` takes."""
         entries = [
             {**vars(p), "agent": mention_agent(p.agents[1]), "expects": mention_agent(p.agents[0]), "weight": weight}
             for p, weight in zip(self.partners, self.weights, strict=True)
