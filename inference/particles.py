@@ -7,14 +7,14 @@ whatever order the observations came. One too narrow for the grid is sampled by 
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 import torch
 from torch import Tensor
 
 from .logspace import effective_size, is_impossible
 from .priors import Prior
-from .smc import temper
+from .smc import FOOTHOLD, Cloud
 
 LogLikelihood = Callable[[Mapping[str, Tensor]], Tensor]
 
@@ -23,6 +23,8 @@ STATISTICS = ("mean", "sd", "median", "low", "high")
 
 SMC_SIZE = 2**15
 """The effective size that sequential Monte Carlo aims for. It is run again when a quarter of that is left."""
+
+MOST_POINTS = 2**19
 
 
 class Points:
@@ -56,6 +58,10 @@ def _grid(prior: Prior, n: int, seed: int, device: torch.device) -> Points:
     return Points(prior, prior.combinations(device) if few else prior.sobol(n, seed, device))
 
 
+def _in_unit_cube(prior: Prior, log_likelihood: LogLikelihood, unit: Tensor) -> Tensor:
+    return log_likelihood(prior.from_unit(unit))
+
+
 @dataclass(frozen=True, eq=False)
 class Particles:
     """Points and their weights."""
@@ -63,6 +69,7 @@ class Particles:
     points: Points
     log_weights: Tensor  # they sum to the evidence
     least_size: float  # below this effective size the points no longer cover the posterior well enough
+    cloud: Cloud | None = None  # if they are not a grid
 
     @classmethod
     def on_grid(cls, prior: Prior, seed: int, device: torch.device, n: int | None = None) -> "Particles":
@@ -73,36 +80,37 @@ class Particles:
         exact = prior.n_combinations <= MOST_COMBINATIONS
         return cls(points, torch.full_like(points.values[0], -math.log(len(points))), 0 if exact else least)
 
-    @classmethod
-    def fit(
-        cls, prior: Prior, log_likelihood: LogLikelihood, seed: int, device: torch.device, *, rough: bool
-    ) -> "Particles":
-        """Cover the posterior afresh. Starting from the prior, and not from an earlier posterior's points, is
-        what lets late evidence move the mass to where none was left.
+    def renewed(self, log_likelihood: LogLikelihood, seed: int, *, rough: bool) -> "Particles":
+        """Enough points for the posterior that these, weighted by `log_likelihood`, no longer cover.
 
-        A `rough` cover uses an eighth of the points.
+        If it has only narrowed, more are added. Otherwise all start again from the prior, which is what lets late
+        evidence move the mass to where none was left. A `rough` cover uses an eighth of the points.
         """
-        grid = cls.on_grid(prior, seed, device)
-        fitted = grid.reweighted(log_likelihood)
-        if fitted.adequate or not fitted.least_size:
-            return fitted
-        needed = 2 ** math.ceil(math.log2(1.5 * len(grid.points) * grid.least_size / fitted.effective_size))
         size = SMC_SIZE // 8 if rough else SMC_SIZE
-        if needed <= 8 * size and not fitted.impossible:
-            finer = cls.on_grid(prior, seed, device, needed).reweighted(log_likelihood)
+        narrowed = self.effective_size >= FOOTHOLD * size and not self.impossible
+        if self.cloud is not None and narrowed and len(self.points) < MOST_POINTS:
+            return self._sampled(self.cloud, log_likelihood, size, seed + len(self.cloud.history))
+
+        prior, device = self.points.prior, self.log_weights.device
+        grid = self.on_grid(prior, seed, device).reweighted(log_likelihood)
+        if grid.adequate or not grid.least_size:
+            return grid
+        needed = 2 ** math.ceil(math.log2(1.5 * len(grid.points) * grid.least_size / grid.effective_size))
+        if needed <= 8 * size and not grid.impossible:
+            finer = self.on_grid(prior, seed, device, needed).reweighted(log_likelihood)
             if finer.adequate:
                 return finer
-        unit, log_weights = temper(
-            lambda unit: log_likelihood(prior.from_unit(unit)),
-            grid.points.unit,
-            fitted.log_weights - grid.log_weights,
-            size,
-            torch.Generator(device).manual_seed(seed),
-        )
-        at_edge = (torch.minimum(unit, 1 - unit) < 1e-13).double() @ log_weights.softmax(0)
+        return grid._sampled(Cloud.of_prior(grid.points.unit), log_likelihood, size, seed)
+
+    def _sampled(self, cloud: Cloud, log_likelihood: LogLikelihood, size: int, seed: int) -> "Particles":
+        """By sequential Monte Carlo, from the `cloud` of these very points."""
+        prior, generator = self.points.prior, torch.Generator(self.log_weights.device).manual_seed(seed)
+        density = partial(_in_unit_cube, prior, log_likelihood)
+        cloud, log_weights = cloud.tempered(density, self.log_weights + cloud.log_mixture, size, generator)
+        at_edge = (torch.minimum(cloud.points, 1 - cloud.points) < 1e-13).double() @ log_weights.softmax(0)
         for name in (name for name, share in zip(prior, at_edge, strict=True) if share > 0.05):
             raise ValueError(f"the observations put {name!r} beyond the far tail of its prior; give a wider prior")
-        return cls(Points(prior, unit), log_weights, size / 4)
+        return Particles(Points(prior, cloud.points), log_weights, size / 4, cloud)
 
     def reweighted(self, log_likelihood: LogLikelihood) -> "Particles":
         """The same points after more evidence."""

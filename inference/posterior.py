@@ -7,6 +7,7 @@ import copy
 import itertools
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -50,6 +51,11 @@ class Observation:
         if self.weight == 0:
             return torch.zeros_like(fit)
         return (self.weight * fit).masked_fill(is_impossible(fit), LOG_ZERO)
+
+
+def _together(observations: Iterable[Observation], values: Mapping[str, Tensor]) -> Tensor:
+    nothing = torch.zeros_like(next(iter(values.values())))
+    return sum((observation(values) for observation in observations), nothing)
 
 
 class Posterior:
@@ -109,7 +115,7 @@ class Posterior:
                 particles = new.particles.reweighted(observation)
                 if not particles.adequate:
                     rough = any(observation.needs_few_points for observation in new.observations)
-                    particles = Particles.fit(self.prior, new.log_likelihood, self.seed, self.device, rough=rough)
+                    particles = particles.renewed(partial(_together, new.observations), self.seed, rough=rough)
             if particles.impossible:
                 raise Impossible(f"no parameter values can produce observation {observation.name!r}")
             new.log_evidence += (particles.log_evidence - new.particles.log_evidence,)
@@ -140,8 +146,7 @@ class Posterior:
 
     def log_likelihood(self, values: Mapping[str, Tensor]) -> Tensor:
         """`[N]`, of all the observations together at named `values [N]`. Differentiable wherever the factors are."""
-        nothing = torch.zeros_like(next(iter(values.values())))
-        return sum((observation(values) for observation in self.observations), nothing)
+        return _together(self.observations, values)
 
     def log_prob(self, values: Mapping[str, ArrayLike] | pd.DataFrame) -> np.ndarray:
         """The normalised log density at the given values of every parameter; arrays broadcast."""

@@ -6,6 +6,8 @@ The early stages then go on covering the posterior's tails, where a later observ
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -15,6 +17,7 @@ from .logspace import LOG_ZERO, effective_size, is_impossible
 Density = Callable[[Tensor], Tensor]
 
 MAX_STAGES = 200
+FOOTHOLD = 1 / 16  # the share of the wanted effective size from which a stage may start
 LEAST_HEAT = 1e-3 / -LOG_ZERO  # cool enough that even impossible points count
 
 
@@ -27,34 +30,66 @@ def resample(weights: Tensor, n: int, generator: torch.Generator) -> Tensor:
     return torch.searchsorted(cumulative, marks, right=True).clamp(max=len(weights) - 1)
 
 
-def temper(
-    log_likelihood: Density, points: Tensor, fit: Tensor, size: int, generator: torch.Generator, most_steps: int = 40
-) -> tuple[Tensor, Tensor]:
-    """Add to `points [parameters, N]`, drawn from the prior with log likelihoods `fit`, until they are worth
-    `size` independent draws of the posterior. Returns them all, and log weights that sum to the evidence."""
-    stages = [(0.0, math.log(len(fit)))]  # each stage's heat, and the log of its size over its normaliser
-    log_mixture = torch.full_like(fit, stages[0][1])
-    for _ in range(MAX_STAGES):
-        searching = is_impossible(fit.max()) and stages[-1][0] < 1
-        if not searching and effective_size(fit - log_mixture) >= size:
-            return points, fit - log_mixture
-        heat = _hottest(fit, log_mixture, size / 16, max(stages[-1][0], LEAST_HEAT))
-        if searching and heat > (slower := stages[-1][0] + 5 / -LOG_ZERO):
-            # Nothing possible has been found yet. Warm slowly, so that the weights still hold if something is.
-            heat = slower if slower < 30 / -LOG_ZERO else 1.0
-        log_weights = heat * fit - log_mixture
-        n = size // 2 if heat == 1 else size // 4
-        chosen = resample(log_weights.softmax(0), n, generator)
-        walkers = _Walkers(log_likelihood, points[:, chosen], fit[chosen], heat, generator)
-        walkers.mix(most_steps)
-        new_points, new_fit = walkers.points, walkers.fit
+class _Stages(NamedTuple):
+    """Sets of points that were drawn under powers of one likelihood."""
 
-        stages.append((heat, math.log(n) - float(log_weights.logsumexp(0))))
-        log_mixture = torch.logaddexp(log_mixture, heat * fit + stages[-1][1])
-        new_mixture = torch.stack([power * new_fit + scale for power, scale in stages]).logsumexp(0)
-        points = torch.cat([points, new_points], 1)
-        fit, log_mixture = torch.cat([fit, new_fit]), torch.cat([log_mixture, new_mixture])
-    raise ValueError("the posterior is too narrow for its prior to be sampled; give a narrower prior")
+    log_likelihood: Density
+    heats: list[float]
+    log_scales: list[float]  # of each set's size over its normaliser
+
+    def log_density(self, fit: Tensor) -> Tensor:
+        terms = [heat * fit + scale for heat, scale in zip(self.heats, self.log_scales, strict=True)]
+        return torch.stack(terms).logsumexp(0)
+
+
+@dataclass(frozen=True)
+class Cloud:
+    """Points `[parameters, N]`, and the log density at each of the mixture of all the stages that they came from."""
+
+    points: Tensor
+    log_mixture: Tensor
+    from_prior: int  # how many of them
+    history: tuple[_Stages, ...] = ()
+
+    @classmethod
+    def of_prior(cls, points: Tensor) -> "Cloud":
+        """From points that fill the unit cube evenly."""
+        return cls(points, torch.full_like(points[0], math.log(points.shape[1])), points.shape[1])
+
+    def _log_mixture_at(self, points: Tensor) -> Tensor:
+        terms = [stages.log_density(stages.log_likelihood(points)) for stages in self.history]
+        return torch.stack([torch.full_like(points[0], math.log(self.from_prior)), *terms]).logsumexp(0)
+
+    def tempered(
+        self, log_likelihood: Density, fit: Tensor, size: int, generator: torch.Generator, most_steps: int = 40
+    ) -> tuple["Cloud", Tensor]:
+        """Add to the points, whose log likelihoods are `fit`, until they are worth `size` independent draws of the
+        posterior. Returns them all, and log weights that sum to the evidence."""
+        points, log_mixture = self.points, self.log_mixture
+        stages, heat = _Stages(log_likelihood, [], []), 0.0
+        for _ in range(MAX_STAGES):
+            searching = bool(is_impossible(fit.max())) and heat < 1
+            if not searching and effective_size(fit - log_mixture) >= size:
+                history = (*self.history, stages) if stages.heats else self.history
+                return Cloud(points, log_mixture, self.from_prior, history), fit - log_mixture
+            slower = heat + 5 / -LOG_ZERO
+            heat = _hottest(fit, log_mixture, size * FOOTHOLD, max(heat, LEAST_HEAT))
+            if searching and heat > slower:
+                # Nothing possible has been found yet. Warm slowly, so that the weights still hold if something is.
+                heat = slower if slower < 30 / -LOG_ZERO else 1.0
+            log_weights = heat * fit - log_mixture
+            n = size // 2 if heat == 1 else size // 4
+            chosen = resample(log_weights.softmax(0), n, generator)
+            walkers = _Walkers(log_likelihood, points[:, chosen], fit[chosen], heat, generator)
+            walkers.mix(most_steps)
+
+            stages.heats.append(heat)
+            stages.log_scales.append(math.log(n) - float(log_weights.logsumexp(0)))
+            at_old = torch.logaddexp(log_mixture, heat * fit + stages.log_scales[-1])
+            at_new = torch.logaddexp(self._log_mixture_at(walkers.points), stages.log_density(walkers.fit))
+            points = torch.cat([points, walkers.points], 1)
+            fit, log_mixture = torch.cat([fit, walkers.fit]), torch.cat([at_old, at_new])
+        raise ValueError("the posterior is too narrow for its prior to be sampled; give a narrower prior")
 
 
 def _hottest(fit: Tensor, log_mixture: Tensor, size: float, least: float) -> float:

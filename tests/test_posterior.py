@@ -48,6 +48,23 @@ def test_fifty_updates_near_a_bound_stay_inside_it_and_calibrated():
     assert np.mean(np.abs(np.array(ranks) - 0.5) < 0.45) == pytest.approx(0.9, abs=0.01)
 
 
+def test_a_posterior_that_keeps_narrowing_stays_exact_without_starting_again():
+    names, sd = "abcd", 0.3
+    posterior = tom.Posterior(dict.fromkeys(names, tom.Normal(0, 1)))
+    seen = np.random.default_rng(0).normal(0.5, sd, (40, len(names)))
+    for row in seen:
+        posterior = posterior.update(
+            lambda v, row=row: sum(-((v[name] - x) / sd).square() / 2 for name, x in zip(names, row, strict=True))
+        )
+    precision = 1 + len(seen) / sd**2
+    mean = seen.sum(0) / sd**2 / precision
+    log_evidence = (precision * mean**2 - np.log(precision) - (seen**2).sum(0) / sd**2).sum() / 2
+    assert len(posterior.particles.cloud.history) > 1
+    assert posterior.summary()["mean"].to_numpy() == pytest.approx(mean, abs=0.03 * precision**-0.5)
+    assert posterior.summary()["sd"].to_numpy() == pytest.approx(precision**-0.5, rel=0.02)
+    assert posterior.evidence.sum() == pytest.approx(log_evidence, abs=0.05)
+
+
 def test_late_evidence_can_move_the_mass_to_where_none_was_left():
     # The first makes a tiny corner all but certain. The second is flat there, and far better elsewhere.
     posterior = tom.Posterior({"a": (0, 1), "b": (0, 1)})
