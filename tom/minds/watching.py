@@ -72,12 +72,8 @@ def watch(episode: Episode, draws: Named, generator: torch.Generator) -> Tensor:
     steps = torch.nn.functional.pad(paths, (agent.memory, 0), value=-1).unfold(1, agent.memory + 2, 1).flip(-1)
     taken = steps[..., 0] >= 0
     distinct, which = distinct_columns(steps[taken].T)
-    fit = torch.cat(
-        [
-            behaviour.log_likelihood(Situation(some[1], task.every_draw, some[2:]), some[0])
-            for some in distinct[..., None].split(STEPS_AT_ONCE, 1)
-        ]
-    )
+    parts = distinct[..., None].split(STEPS_AT_ONCE, 1)
+    fit = torch.cat([behaviour.log_likelihood(Situation(p[1], task.every_draw, p[2:]), p[0]) for p in parts])
     counts = fit.new_zeros(len(draw), len(fit))
     return counts.index_put_((taken.nonzero()[:, 0], which), fit.new_ones(()), accumulate=True) @ fit
 

@@ -142,9 +142,8 @@ def _distinct(tables: list[tuple[Tensor, Tensor, Tensor]]) -> tuple[_Kinds, Tens
     moves, columns = max(len(scores) for scores, _, _ in tables), []
     for scores, meant, by_chance in tables:
         lacking = (0, 0, 0, moves - len(scores))
-        columns.append(
-            torch.cat([pad(scores, lacking, value=WORST_SCORE / RESOLUTION), pad(meant, lacking), by_chance])
-        )
+        padded = pad(scores, lacking, value=WORST_SCORE / RESOLUTION)
+        columns.append(torch.cat([padded, pad(meant, lacking), by_chance]))
     distinct, kind = distinct_columns(torch.cat(columns, 1))
     scores, meant, by_chance = (RESOLUTION * distinct[..., None].double()).split(moves)
     used = (scores > WORST_SCORE + 1).any(1)[:, 0]

@@ -85,12 +85,10 @@ class RatingModel:
         for rows in _slices(len(points), self._batch(max(self.observer.size, self.panel.asked.numel()), least=48)):
             values = self.values(points[rows])
             belief = self.observer.beliefs(values)
-            marks = None if used is None else used[rows].to(points).T
             for part in _slices(belief.shape[-1], self._batch(self.response.width)):
                 some = {name: value[part] for name, value in values.items()}
-                fits.append(
-                    self.response.log_likelihood(some, belief[..., part], None if marks is None else marks[:, part])
-                )
+                counted = None if used is None else used[rows][part].to(points).T
+                fits.append(self.response.log_likelihood(some, belief[..., part], counted))
         return torch.cat(fits, 1).T
 
     def _losses(self, used: Tensor, dispersion: Tensor) -> Losses:

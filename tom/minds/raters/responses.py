@@ -93,8 +93,9 @@ class ForcedChoice(Response):
         """`[..., I, effects, B]`, for an `effect` that broadcasts to that."""
         sharpness = (values.get("sharpness_sd", 0 * values["guessing"]) * effect).exp()
         asked = asked[..., None, None]
-        log_belief = belief.clamp(min=1e-12).log()[:, :, None].masked_fill(~asked, -OUT_OF_REACH)
-        weights = relative_weights(log_belief * sharpness, 1)[0]
+        log_belief = belief.clamp(min=1e-12).log()[:, :, None].masked_fill(~asked, 0)
+        absent = torch.zeros_like(log_belief).masked_fill(~asked, -math.inf)
+        weights = relative_weights(torch.addcmul(absent, log_belief, sharpness), 1)[0]
         guess = values["guessing"] * asked / asked.sum(1, keepdim=True)
         return torch.addcmul(guess, weights, (1 - values["guessing"]) / weights.sum(1, keepdim=True))
 
