@@ -225,7 +225,7 @@ class Posterior:
 
         values = {name: prior_sample(name, self.prior[name], self.device) for name in self.prior}
         flat = dict(zip(values, (v.reshape(-1) for v in torch.broadcast_tensors(*values.values())), strict=True))
-        shape = torch.broadcast_shapes(*(value.shape for value in values.values()))
+        shape = np.broadcast_shapes(*(value.shape for value in values.values()))
         for observation in self.observations:
             pyro.factor(f"observation {observation.name}", observation(flat).reshape(shape))
         return values

@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 import requests
 
-from tom.data.documents import read_bytes
+from tom.data.reading.documents import read_bytes
 from tom.data.worlds import World
 from tom.errors import InputError, at
 from tom.results.tables import Writer, write_csv

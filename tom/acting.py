@@ -10,7 +10,7 @@ import torch
 from scipy.special import entr
 
 from tom.api import as_study
-from tom.data.changes import changed_worlds
+from tom.data.reading.changes import changed_worlds
 from tom.data.study import AnyWorld, Study, standing_at
 from tom.data.trials import Trial, is_gap
 from tom.data.worlds import World

@@ -6,8 +6,8 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+from tom.data.reading.study_files import load_study
 from tom.data.study import Study
-from tom.data.study_files import load_study
 from tom.errors import InputError, unknown
 from tom.inference.likelihood_free.distances import Distance, pick_distance
 from tom.inference.likelihood_free.identity import identity

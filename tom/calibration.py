@@ -19,7 +19,7 @@ from tom.inference.workers import Workers
 from tom.minds.agents import Agent, AgentLike, Learner, check_range, make_agent
 from tom.minds.arena import Device
 from tom.minds.simulation import random_world, simulate
-from tom.results.calibration import Calibration
+from tom.results.calibration import CalibrationResult
 
 
 def calibrate(
@@ -30,7 +30,7 @@ def calibrate(
     seed: int = 0,
     workers: Workers = None,
     progress: bool | None = None,
-) -> Calibration:
+) -> CalibrationResult:
     """Calibrate any method: draw a truth from the prior, infer it back, and see where it falls in the posterior.
 
     Args:
@@ -45,7 +45,7 @@ def calibrate(
         Each method's coverage, recovery and ranks of the truth.
     """
     table = calibration.run(prior := Prior(prior), experiment, runs, seed, workers, progress)
-    return Calibration(table, {"Prior": "; ".join(f"{name}: {prior[name]}" for name in prior), "Seed": str(seed)})
+    return CalibrationResult(table, {"Prior": "; ".join(f"{name}: {prior[name]}" for name in prior), "Seed": str(seed)})
 
 
 def calibrate_preferences(
@@ -63,7 +63,7 @@ def calibrate_preferences(
     workers: Workers = None,
     device: Device = "auto",
     progress: bool | None = None,
-) -> Calibration:
+) -> CalibrationResult:
     """Calibrate preference inference on simulated robots, by default for the exact method and BOLFI.
 
     Args:

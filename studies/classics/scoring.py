@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import tom
-from tom.data.sheets import number, read_sheet
+from tom.data.reading.sheets import number, read_sheet
 from tom.reports.drawing import ACCENT, place, style
 from tom.reports.pages import Card, Section, figure_writers, image, listing, page_writer
 from tom.results.tables import Writer, csv_writers

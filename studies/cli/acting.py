@@ -63,7 +63,7 @@ def assist(
     Its preferences are inferred from STUDY, and by default the changes are to the world of its last trial. The table
     has the columns agent, change, benefit (in steps, with a 90% interval) and p_harm.
     """
-    from tom.data.changes import load_changes
+    from tom.data.reading.changes import load_changes
 
     protect(csv, study, changes)
     given = load_changes(changes, study) if changes else {}

@@ -29,7 +29,7 @@ def export(source: Path, out: Path, bonuses: Path | None, csv: Path | None, **op
     The files are those that tom clone, fit and team read. Participants appear under pseudonyms. Only the bonus list,
     which is kept apart, has their IDs. The server may be running. The table has a row for each condition.
     """
-    from tom.data.documents import SUFFIXES
+    from tom.data.reading.documents import SUFFIXES
     from tom.results.tables import write_csv
     from tom.studies.lab.export import Export
     from tom.studies.lab.opening import data_file

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from tom.data.documents import read_document, read_text
-from tom.data.records import Name, Record, known_keys
+from tom.data.reading.documents import read_document, read_text
+from tom.data.records import Folded, Name, Record, known_keys
 from tom.errors import InputError, at, unknown
 
 MAX_ROUNDS, MAX_POOL, MAX_PARTICIPANTS, MAX_ANSWER = 1000, 5000, 20_000, 2000
@@ -31,7 +31,6 @@ ONLY_FOR = {
 FREE_TO_EDIT = {"title", "consent", "instructions", "prompt", "check", "survey", "attempts", "failed", "thanks"}
 FREE_TO_EDIT |= {"code", "redirect", "participants", "idle_minutes", "ask_id"}
 
-Folded = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
 Pages = Annotated[tuple[str, ...], BeforeValidator(lambda pages: [pages] if isinstance(pages, str) else pages)]
 
 

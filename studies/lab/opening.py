@@ -61,7 +61,8 @@ def open_lab(experiment: Experiment, data: Path | None, device: str = "auto", ca
 
 
 def _conflict(design: dict[str, Any], before: dict[str, Any], people: int) -> str:
-    from tom.reports.pages import count, listing  # with matplotlib, which a server has no other need of
+    from tom.errors import count
+    from tom.reports.pages import listing  # with matplotlib, which a server has no other need of
 
     changed = listing(sorted(key for key in design | before if design.get(key) != before.get(key)))
     return (

@@ -10,11 +10,12 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from tom.errors import count
 from tom.inference.metropolis import diagnostics
 from tom.inference.multilevel import MEAN_SD, SPREAD_SD
 from tom.reports.drawing import INK, forest, legend, place, short, style
 from tom.reports.looks import GREY, looks
-from tom.reports.pages import Card, Section, count, estimate, image, listing, percent
+from tom.reports.pages import Card, Section, estimate, image, listing, percent
 
 from .experiment import Experiment
 from .views import STATUSES

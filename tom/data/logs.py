@@ -10,11 +10,11 @@ from tom.errors import InputError, at, unknown
 from tom.inference.files import replacing
 from tom.inference.formats import check_format
 
-from .documents import SUFFIXES, find_file, read_document
 from .games import PLAYERS, Game, read_games
+from .reading.documents import SUFFIXES, find_file, read_document
+from .reading.study_files import collector_paused, load_study, study_in
 from .records import Cell, Folded, Labelled, Name, as_lines, known_keys, read_entries, sort_keys
 from .study import Study
-from .study_files import collector_paused, load_study, study_in
 
 FORMAT = 1
 RULES = 1

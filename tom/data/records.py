@@ -25,7 +25,7 @@ from rapidfuzz.distance import OSA
 
 from tom.errors import InputError, repeated
 
-from .documents import check_limits, plain
+from .reading.documents import check_limits, plain
 
 
 def _whole(value: object) -> int:

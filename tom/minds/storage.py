@@ -11,7 +11,7 @@ import safetensors
 import safetensors.torch
 from torch import Tensor
 
-from tom.data.documents import check_file
+from tom.data.reading.documents import check_file
 from tom.errors import InputError, reading_saved
 from tom.inference.files import replacing
 from tom.inference.formats import check_format

@@ -13,6 +13,7 @@ from tom.data.study import Study
 from tom.data.trials import spelled
 from tom.data.worlds import World
 from tom.errors import InputError, at, unknown
+from tom.inference.arrays import reuse_freed_memory
 from tom.inference.logspace import LOG_ZERO, safe_log
 from tom.inference.priors import Prior
 from tom.inference.progress import progress_bar
@@ -42,6 +43,7 @@ class Walks:
     """Goals are numbered within each world, and arrays are padded to the largest number of them."""
 
     def __init__(self, study: Study, device: torch.device) -> None:
+        reuse_freed_memory()
         self.study, self.device = study, device
         self.worlds, self.rows = study.trial_worlds, study.rows
         for group in study.groups:

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING
 import pandas as pd
 from matplotlib.figure import Figure
 
+from tom.errors import count
 from tom.minds.assistance import NOTHING
 from tom.minds.watching import DRAWS
 from tom.results.designs import DesignResult, SeparationResult
 
 from .drawing import INK, Canvas, draw_map, forest, goal_key, place, short, style
 from .looks import looks
-from .pages import Card, Section, count, describe_agent, image, percent
+from .pages import Card, Section, describe_agent, image, percent
 
 if TYPE_CHECKING:
     from tom.results.assistance import AssistResult

@@ -9,20 +9,21 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import stats
 
+from tom.errors import count
 from tom.inference.calibration import LEVEL, against_reference, final
 
 from .drawing import Canvas, diagonal, goal_key, place, short, style
 from .looks import GREY, Look, looks
-from .pages import Card, Section, count, image
+from .pages import Card, Section, image
 
 if TYPE_CHECKING:
-    from tom.results.calibration import Calibration
+    from tom.results.calibration import CalibrationResult
 
 MOST_PARAMETERS = 8
 
 
 @style()
-def calibration_figure(result: "Calibration", canvas: Canvas) -> Figure:
+def calibration_figure(result: "CalibrationResult", canvas: Canvas) -> Figure:
     table = result.table()
     parameter_looks = looks(table["parameter"].unique()[:MOST_PARAMETERS])
     table = table[table["parameter"].isin(parameter_looks)]
@@ -76,7 +77,7 @@ def _ranks(axes: Axes, rows: pd.DataFrame, parameter_looks: dict[str, Look]) -> 
     return axes
 
 
-def section(result: "Calibration") -> Section:
+def section(result: "CalibrationResult") -> Section:
     runs, summary, errors = result.table()["run"].nunique(), result.summary(), result.errors()
     caption = (
         "Left to right: the final posterior mean against the truth; how the truth's ranks in the posterior depart from "

@@ -7,8 +7,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from tom.errors import count
+
 from .drawing import ACCENT, Canvas, diagonal, forest, place, short, style
-from .pages import Card, Section, count, estimate, image, listing
+from .pages import Card, Section, estimate, image, listing
 
 if TYPE_CHECKING:
     from tom.results.clones import CloneResult

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from tom.errors import count
+
 from .fit_plots import MOST_STIMULI
-from .pages import Card, Section, count, describe_agent, estimate, image, listing, percent
+from .pages import Card, Section, describe_agent, estimate, image, listing, percent
 
 if TYPE_CHECKING:
     from tom.results.fits import FitResult

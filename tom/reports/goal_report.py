@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from tom.errors import count
 from tom.minds.agents import MAX_BETA, Boltzmann
 
 from .goal_plots import MOST_LINES, goal_figure
-from .pages import Card, Section, count, describe_agent, image, listing, percent
+from .pages import Card, Section, describe_agent, image, listing, percent
 
 if TYPE_CHECKING:
     from tom.results.goals import GoalResult

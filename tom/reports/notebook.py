@@ -18,10 +18,11 @@ from tom.data.games import Game
 from tom.data.state_worlds import StateWorld
 from tom.data.study import Study
 from tom.data.worlds import World
+from tom.errors import count
 
 from .drawing import MOST_KEYS, draw_map, goal_key, place, short, style
 from .looks import looks
-from .pages import count, data_address, listing, png
+from .pages import data_address, listing, png
 from .replay import draw_game, game_key
 
 MOST_TRIALS, MOST_ROWS, MOST_COLUMNS = 5, 12, 14

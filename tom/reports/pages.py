@@ -114,10 +114,6 @@ def percent(probability: float) -> str:
     return "under 1%" if 0 < probability < 0.01 else f"{probability:.0%}"
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def listing(names: Iterable[str], most: int = 6) -> str:
     names = list(names)
     if len(names) > most:

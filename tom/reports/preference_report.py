@@ -9,6 +9,7 @@ import pandas as pd
 import torch
 from matplotlib.figure import Figure
 
+from tom.errors import count
 from tom.inference.posterior import Posterior
 from tom.inference.priors import Uniform
 from tom.minds.agents import Boltzmann, Learner
@@ -16,7 +17,7 @@ from tom.minds.episodes import Episode
 from tom.minds.watching import draws_of
 from tom.results.preferences import DRAWN_AGENTS, DRAWN_TRIALS, PreferenceResult
 
-from .pages import Card, Section, count, describe_agent, image, listing, percent
+from .pages import Card, Section, describe_agent, image, listing, percent
 from .preference_plots import MOST_GOALS, preference_figure
 
 CLEAR, LEANING = 0.95, 0.6

@@ -3,8 +3,10 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from tom.errors import count
+
 from . import goal_report
-from .pages import Section, count
+from .pages import Section
 
 if TYPE_CHECKING:
     from tom.results.routes import LegibleResult

@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from tom.errors import count
+
 from .drawing import Canvas, forest, place, short, style
-from .pages import Card, Section, count, data_address, estimate, image
+from .pages import Card, Section, data_address, estimate, image
 from .replay import play_figure
 
 if TYPE_CHECKING:

@@ -13,14 +13,14 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Calibration(Saved):
+class CalibrationResult(Saved):
     """Posteriors for simulated data, beside the truths that generated it."""
 
     def __init__(self, table: pd.DataFrame, settings: dict[str, str]) -> None:
         self._table, self.settings = table, settings
 
     def __repr__(self) -> str:
-        return self._over_summary(f"Calibration over {self._table['run'].nunique():,} runs")
+        return self._over_summary(f"CalibrationResult over {self._table['run'].nunique():,} runs")
 
     def table(self) -> pd.DataFrame:
         """For each run, method, update and parameter: the posterior's summary, the `truth` and its `rank`."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from tom.data.documents import check_file
+from tom.data.reading.documents import check_file
 from tom.errors import InputError, reading_saved, unknown
 from tom.inference.likelihood_free.elfi_bridge import ElfiSurrogate
 from tom.inference.likelihood_free.rejection import Acceptances

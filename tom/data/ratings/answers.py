@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from tom.data.sheets import Sheet
+from tom.data.reading.sheets import Sheet
 from tom.errors import InputError
 
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from tom.data.documents import SUFFIXES, read_document
-from tom.data.grids import as_text, read_grids
-from tom.data.names import Names, key
-from tom.data.sheets import PARTICIPANT, ROW_NAME, Sheet
+from tom.data.reading.documents import SUFFIXES, read_document
+from tom.data.reading.grids import as_text, read_grids
+from tom.data.reading.names import Names, key
+from tom.data.reading.sheets import PARTICIPANT, ROW_NAME, Sheet
 from tom.errors import InputError, at, unknown
 
 from .targets import Target, Targets

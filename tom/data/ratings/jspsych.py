@@ -8,9 +8,9 @@ from typing import Any
 
 import pandas as pd
 
-from tom.data.grids import as_text
-from tom.data.names import key
-from tom.data.sheets import missing, number, whole
+from tom.data.reading.grids import as_text
+from tom.data.reading.names import key
+from tom.data.reading.sheets import missing, number, whole
 from tom.errors import InputError, at
 
 from .answers import Answers

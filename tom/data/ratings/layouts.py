@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from tom.data.names import key
+from tom.data.reading.names import key
 from tom.errors import InputError, unknown
 
 from . import jspsych, qualtrics

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from tom.data.names import loose
-from tom.data.sheets import is_number, number
+from tom.data.reading.names import loose
+from tom.data.reading.sheets import is_number, number
 from tom.errors import InputError
 
 from .answers import Answers, some

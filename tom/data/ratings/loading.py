@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from tom.data.documents import JSON_LINES, TABLES, find_file
-from tom.data.grids import as_text
-from tom.data.names import loose
-from tom.data.sheets import Sheet, join, number, read_sheet, sheet_of
+from tom.data.reading.documents import JSON_LINES, TABLES, find_file
+from tom.data.reading.grids import as_text
+from tom.data.reading.names import loose
+from tom.data.reading.sheets import Sheet, join, number, read_sheet, sheet_of
 from tom.data.study import Study
 from tom.errors import InputError, at, count, unknown
 

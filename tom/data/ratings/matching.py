@@ -5,8 +5,8 @@ from functools import partial
 
 import pandas as pd
 
-from tom.data.names import Names
-from tom.data.sheets import missing, number, whole
+from tom.data.reading.names import Names
+from tom.data.reading.sheets import missing, number, whole
 from tom.errors import InputError, at, unknown
 
 from .answers import Answers, some

@@ -4,8 +4,8 @@ import re
 
 import pandas as pd
 
-from tom.data.names import key
-from tom.data.sheets import Sheet
+from tom.data.reading.names import key
+from tom.data.reading.sheets import Sheet
 
 from .answers import Answers
 

@@ -4,7 +4,7 @@ import re
 from functools import cache
 from typing import NamedTuple
 
-from tom.data.names import Names, words
+from tom.data.reading.names import Names, words
 from tom.data.study import Study
 from tom.errors import InputError, unknown
 

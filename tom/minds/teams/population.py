@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tom.data.documents import read_document
+from tom.data.reading.documents import read_document
 from tom.errors import InputError, reading_saved
 from tom.inference.files import replacing
 from tom.inference.formats import check_format

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tom.data.trials import Trial
+from tom.data.worlds import World
 from tom.errors import InputError, at, unknown
 from tom.simulators.moves import MOVES
 
 from .documents import as_typed
 from .names import Names, key
 from .sheets import PARTICIPANT, Sheet, missing, read_sheet, whole
-from .trials import Trial
-from .worlds import World
 
 ROLES = {
     "trial": ("trial", "trialid", "episode", "id"),

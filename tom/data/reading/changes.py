@@ -6,13 +6,13 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
+from tom.data.records import Cell, Name, Record, known_keys, read_cell
+from tom.data.state_worlds import StateWorld
+from tom.data.study import AnyWorld, Study
+from tom.data.worlds import World
 from tom.errors import InputError, at, unknown
 
 from .documents import read_document
-from .records import Cell, Name, Record, known_keys, read_cell
-from .state_worlds import StateWorld
-from .study import AnyWorld, Study
-from .worlds import World
 
 
 def _one_or_more(given: Any) -> Any:

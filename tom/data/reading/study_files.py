@@ -6,14 +6,14 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
+from tom.data.records import read_entries, sort_keys
+from tom.data.study import Study
+from tom.data.trials import Trial
+from tom.data.worlds import World
 from tom.errors import InputError, at
 
 from .documents import SUFFIXES, TABLES, find_file, read_document
 from .maps import load_map
-from .records import read_entries, sort_keys
-from .study import Study
-from .trials import Trial
-from .worlds import World
 
 MAX_CELLS = 200_000_000  # of all the worlds. Saved with its maps written out, a study is then within a file's limit
 _NOTES = ("name", "title", "description", "notes", "version", "$schema")

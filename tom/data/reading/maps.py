@@ -3,11 +3,11 @@
 import re
 from pathlib import Path
 
+from tom.data.worlds import check_size
 from tom.errors import InputError, at
 from tom.simulators.moves import FLOOR, WALL
 
 from .documents import read_text
-from .worlds import check_size
 
 # Swamp can be entered from ordinary ground, and water cannot.
 _PASSABLE, _BLOCKED = ".GS", "@OTW"
