@@ -39,8 +39,8 @@ TOPICS = {
 # Members that the engine's parts call on each other, and that users have no need of.
 INTERNAL = """
     action cdf cells check_size check_step cost decode describe encode factor fault figures files folder from_entry
-    grids ground n_batch n_points name_for nbytes needed only_costs owners per_draw place placed_in rebuild rows run
-    sample_parameters stages state states torch under
+    grids ground n_batch n_points name_for nbytes needed only_costs owners per_draw place placed_in rebuild rows
+    same_everywhere stages state states torch under
 """.split()  # noqa: SIM905
 
 

@@ -50,6 +50,11 @@ class Grid(MDP):
                     shifts.reshape(-1, width)[last_rows if down > 0 else last_rows - heights + 1] = 0
         self._shifts = torch.as_tensor(self.shifts, device=device)
         self._set_rewards(torch.tensor([[-cost(move)] for move in moves], dtype=dtype, device=device), self._shifts)
+        self._usual_rewards = self.rewards
+
+    @property
+    def has_usual_costs(self) -> bool:
+        return self.rewards is self._usual_rewards
 
     @cached_property
     def successors(self) -> Tensor:  # type: ignore[override]

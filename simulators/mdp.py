@@ -7,7 +7,6 @@ over a leading axis many times faster than over a short trailing one.
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Self
 
 import torch
 from torch import Tensor
@@ -48,8 +47,8 @@ class MDP:
         self.rewards = torch.atleast_3d(rewards).expand(self.n_actions, self.n_states, -1)
         self.device, self.dtype = table.device, rewards.dtype
 
-    @classmethod
-    def join(cls, parts: Sequence[Self]) -> Self:
+    @staticmethod
+    def join(parts: Sequence["MDP"]) -> "MDP":
         """Several MDPs with the same number of actions as one. States are numbered on from part to part."""
         if any(part.allowed is not None for part in parts):
             raise ValueError("MDPs whose states differ in their actions cannot be joined")
@@ -65,13 +64,18 @@ class MDP:
             first += part.n_states
         rewards = torch.cat([part.rewards.expand(-1, -1, draws) for part in parts], 1)
         if outcomes == 1:
-            return cls(torch.cat(successors, 2)[0], rewards)
-        return cls(torch.cat(successors, 2), rewards, torch.cat(probabilities, 2))
+            return MDP(torch.cat(successors, 2)[0], rewards)
+        return MDP(torch.cat(successors, 2), rewards, torch.cat(probabilities, 2))
+
+    @property
+    def same_everywhere(self) -> bool:
+        """Whether the rewards were given once for all the states."""
+        return self.rewards.stride(1) == 0
 
     @property
     def only_costs(self) -> bool:
         """Whether no action pays."""
-        return bool((self.rewards[:, :1] if self.rewards.stride(1) == 0 else self.rewards).max() <= 0)
+        return bool((self.rewards[:, :1] if self.same_everywhere else self.rewards).max() <= 0)
 
     def per_draw(self, terminal: Tensor, payoff: Tensor | float) -> tuple[Tensor, Tensor]:
         """Where episodes end and what that pays, both as `[S, D]`."""
@@ -117,7 +121,7 @@ class MDP:
     ) -> Tensor:
         """`[A, ...]` action values in just these states, given a function from next states to their values."""
         ahead = self._expected(value_of(self.outcomes(state)), state, draw)
-        if self.rewards.stride(1) == 0 and self.rewards.shape[-1] == 1:  # the same everywhere
+        if self.same_everywhere and self.rewards.shape[-1] == 1:
             rewards = self.rewards[:, 0].view(-1, *[1] * state.ndim)
         else:
             rewards = self.rewards[:, state, draw if self.rewards.shape[-1] > 1 else 0]

@@ -63,7 +63,7 @@ def value_iteration(
 
     with torch.no_grad():
         values = torch.where(terminal, paid, 0.0 if discount < 1 else -math.inf)
-        if discount < 1 and mdp.probabilities is None and not wants_gradients:
+        if discount < 1 and mdp.probabilities is None and mdp.same_everywhere and not wants_gradients:
             # From the worth of never ending, only a wave around the endings has to move.
             values = torch.where(terminal, paid, mdp.rewards.amax(0) / (1 - discount))
         if discount == 1 and mdp.probabilities is not None:

@@ -36,7 +36,7 @@ def _shifted(grid: Grid, terminal: Tensor, payoff: Tensor) -> Tensor | None:
 
     A move is the same shift for a whole stack of maps, so a sweep needs no lookups, and whole distances fit in bytes.
     """
-    if _is_wide(grid) or ((payoff != 0) & (payoff != -math.inf)).any():
+    if _is_wide(grid) or not grid.has_usual_costs or ((payoff != 0) & (payoff != -math.inf)).any():
         return None
     ends = np.ascontiguousarray(terminal.cpu().numpy().T)
     targets, blocked = ends, grid.shifts[:, None] == 0
@@ -73,7 +73,7 @@ def _relax(distance: np.ndarray, tolls: np.ndarray, shifts: list[int]) -> None:
 def _swept(mdp: MDP, terminal: Tensor, paid: Tensor) -> Tensor | None:
     """Value iteration, or None once it has taken about as long as searching would."""
     values = torch.where(terminal, paid, -math.inf)
-    rewards = mdp.rewards[:, :1] if mdp.rewards.stride(1) == 0 else mdp.rewards
+    rewards = mdp.rewards[:, :1] if mdp.same_everywhere else mdp.rewards
     same_cost = bool((rewards == rewards[:1]).all())
     # Single precision halves the memory that a sweep moves, and is exact while every sum is a small whole number.
     whole = same_cost and all(torch.equal(x, x.round()) for x in (rewards, values))

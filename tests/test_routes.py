@@ -8,6 +8,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from reference import study_of
 
 import tom
 from tom.simulators import MDP, MOVES, grid_mdp, routes, value_iteration
@@ -70,9 +71,7 @@ def test_routes_near_the_longest_that_a_byte_holds(rows, moves):
 def test_a_long_walk_on_a_large_map_online_and_in_batch():
     world = tom.World(map=zigzag(41, 90), goals={"in": (0, 0), "out": (40, 89), **{str(n): (20, n) for n in range(8)}})
     (path,) = tom.simulate(world, (10, 40), goal="out", max_moves=1000)
-    beliefs = tom.infer_goals(tom.Study([world], [tom.Trial(id="t", world=world.id, path=path)]), switch=0.01).belief(
-        "t"
-    )
+    beliefs = tom.infer_goals(study_of(world, path), switch=0.01).belief("t1")
     observer = tom.Observer(world, path[0], switch=0.01)
     online = [list(observer.observe(cell).values()) for cell in path[1:]]
     assert len(online) == 1000
@@ -90,3 +89,27 @@ def test_worlds_of_mixed_widths_are_inferred_as_if_alone():
     together = tom.infer_goals(study)
     for name in study.trials:
         assert together.belief(name).to_numpy() == pytest.approx(tom.infer_goals(study.select(name)).belief(name))
+
+
+def test_an_online_agent_needs_no_scores_for_walls():
+    class Standardised(tom.Agent):
+        def plan(self, task):
+            q = task.q_function()
+            return lambda now: (q(now) - q(now).mean(0)) / q(now).std(0)  # 0 / 0 where every move is blocked
+
+    park = tom.World(map=[".....", ".###.", "....."], goals={"pond": (0, 0), "cafe": (0, 4)})
+    expected = tom.infer_goals(study_of(park, [(2, 2), (2, 3)]), agent=Standardised()).belief("t1").iloc[-1]
+    assert tom.Observer(park, (2, 2), agent=Standardised()).observe((2, 3)) == pytest.approx(dict(expected))
+
+
+def test_a_reward_that_is_paid_once_settles_with_a_discount_near_1():
+    mdp = MDP(torch.tensor([[0, 2, 2], [1, 2, 2]]), torch.tensor([[-1.0, 6, 0], [-1, 6, 0]]).double())
+    values = value_iteration(mdp, torch.tensor([[False], [False], [True]]), discount=0.99999)
+    assert values[:, 0].tolist() == pytest.approx([0.99999 * 6 - 1, 6, 0])
+
+
+def test_a_grid_is_an_mdp_like_any_other():
+    grid = grid_mdp([["...."]])
+    assert grid.join([grid, grid]).n_states == 8
+    grid.rewards = 5 * grid.rewards
+    assert value_iteration(grid, (torch.arange(4) == 0)[:, None])[:, 0].tolist() == [0, -5, -10, -15]

@@ -15,7 +15,7 @@ import tom
 from tom.simulators.moves import FOUR_MOVES, MOVES, WALL
 
 from .inputs import random_walks
-from .timing import relative, timed
+from .timing import compared, timed
 
 BETA, SWEEPS = 2.0, 32
 
@@ -24,7 +24,12 @@ Peer = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 
 def arrays(study: tom.Study) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Successors `[worlds, states, moves]`, goal states `[worlds, goals]` and paths `[worlds, steps + 1]`."""
+    """The `tables`, and paths `[worlds, steps + 1]`."""
+    return *tables(study), np.array(list(study.states.values()))
+
+
+def tables(study: tom.Study) -> tuple[np.ndarray, np.ndarray]:
+    """Successors `[worlds, states, moves]` and goal states `[worlds, goals]`."""
     worlds = list(study.grids("this benchmark").values())
     size = len(worlds[0].map)
     cells = np.frombuffer("".join("".join(world.map) for world in worlds).encode(), np.uint8)
@@ -32,7 +37,7 @@ def arrays(study: tom.Study) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     state, offsets = np.arange(size * size)[:, None], np.array([MOVES[move] for move in FOUR_MOVES])
     target = (state // size + offsets[:, 0]).clip(0, size - 1) * size + (state % size + offsets[:, 1]).clip(0, size - 1)
     successors = np.where(walls[:, target] | walls[:, :, None], state, target)
-    return successors, np.array([world.goal_states for world in worlds]), np.array(list(study.states.values()))
+    return successors, np.array([world.goal_states for world in worlds])
 
 
 def with_numpy(successors: np.ndarray, goals: np.ndarray, paths: np.ndarray) -> np.ndarray:
@@ -73,8 +78,4 @@ def run(quick: bool, seed: int, device: str) -> pd.DataFrame:
                 measured.append((tool, seconds, abs(theirs - ours).max()))
             rows += [(case, *row) for row in measured if repeat]  # the first time, peers compile
             del study, result
-    runs = pd.DataFrame(rows, columns=["case", "tool", "seconds", "largest_gap"])
-    summary = runs.groupby(["case", "tool"], sort=False, as_index=False).agg(
-        {"seconds": "median", "largest_gap": "max"}
-    )
-    return relative(summary.to_dict("records"))
+    return compared(rows, "median")

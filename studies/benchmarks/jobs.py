@@ -105,8 +105,8 @@ def _goals_by_numpy(case: Case) -> Work:
     return partial(goals.with_numpy, *goals.arrays(case.study()))
 
 
-def _goals_by_memo(case: Case) -> Work:
-    (work := partial(goals.with_memo(), *goals.arrays(case.study())))()  # compiles
+def _goals_by_memo(case: Case, lookup: bool = False) -> Work:
+    (work := partial(goals.with_memo(lookup), *goals.arrays(case.study())))()  # compiles
     return work
 
 
@@ -123,7 +123,7 @@ def _preferences(case: Case, **options: Any) -> Work:
 def _preferences_by_numpy(case: Case) -> Work:
     study = case.study()
     robots = [study.select([trial.id for trial in trials]) for trials in study.agents.values()]
-    return lambda: [preferences.with_numpy(robot, 128) for robot in robots]
+    return lambda: [preferences.with_numpy(robot, 128, tuned=True) for robot in robots]
 
 
 def _black_box(method: Callable, case: Case) -> Work:
@@ -184,7 +184,7 @@ JOBS = {
         _short_walks,
         _goals,
         "goals study.json --lapse 0 --csv table.csv",
-        NUMPY | {"memo": ("memo", _goals_by_memo)},
+        NUMPY | {"memo": ("memo", _goals_by_memo), "memo, by lookup": ("memo", partial(_goals_by_memo, lookup=True))},
     ),
     "goals-report": Job(
         "worlds",
@@ -205,7 +205,6 @@ JOBS = {
         _preferences,
         PREFS,
         {"NumPy script": ("numpy", _preferences_by_numpy)},
-        slow_peers=True,
     ),
     "long-chain": Job("walks", 40, 2, _one_robot, _preferences, PREFS),
     "bolfi": Job(

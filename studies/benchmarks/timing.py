@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pandas as pd
@@ -25,3 +25,10 @@ def relative(rows: list[dict[str, Any]]) -> pd.DataFrame:
     """Adds each row's time as a multiple of the first row's in the same case."""
     table = pd.DataFrame(rows)
     return table.assign(times_tom=table["seconds"] / table.groupby("case")["seconds"].transform("first"))
+
+
+def compared(runs: Sequence[tuple[str, str, float, float]], average: str) -> pd.DataFrame:
+    """Each run is a case, a tool, its seconds, and how far its answer is from tom's."""
+    table = pd.DataFrame(runs, columns=["case", "tool", "seconds", "largest_gap"])
+    by_tool = table.groupby(["case", "tool"], sort=False, as_index=False)
+    return relative(by_tool.agg({"seconds": average, "largest_gap": "max"}).to_dict("records"))

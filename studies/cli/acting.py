@@ -69,6 +69,8 @@ def assist(
     given = load_changes(changes, study) if changes else {}
     result = tom.assist(_infer(_only(study, options["individual"]), options), **given, risk=risk, seed=options["seed"])
     deliver(result.files, out, csv, result.table, result.summary)
+    if result.table()["change"].nunique() == 1:
+        click.echo("No swap of goals or opening of a wall makes a difference there; --changes takes others", err=True)
 
 
 @click.command(

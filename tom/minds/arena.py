@@ -153,7 +153,7 @@ class Arena:
             values = value_iteration(self.mdp, terminal, payoff, beta=beta, discount=discount)
             return values.clamp(min=HOPELESS) if values.requires_grad else values.clamp_(min=HOPELESS)
         except NotConverged:
-            if self.dynamics.plain or beta != torch.inf:
+            if self.dynamics.plain or beta != torch.inf or discount < 1:
                 raise
             raise InputError(
                 f"world {self.worlds[0].id!r}: some loop pays more than it costs, so the agent would never stop. Give "

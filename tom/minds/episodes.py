@@ -16,6 +16,7 @@ from tom.data.worlds import World
 from tom.errors import InputError
 from tom.inference.likelihood_free.distances import Distance, checked, jaccard, jaccard_of_rows
 from tom.inference.priors import Prior
+from tom.simulators.planning import HOPELESS
 
 from .agents import Agent, Boltzmann, Learner, Optimal
 from .arena import Arena, Situation, trails
@@ -90,6 +91,8 @@ class Episode:
     @property
     def can_finish(self) -> bool:
         """Whether any goal can be reached."""
+        if self.arena.dynamics.plain and not solved_per_draw(self.world, self.agent):  # from the routes that it needs
+            return bool((self.arena.routes(cross_goals=False)[self.first_seen] > HOPELESS).any())
         return bool(self.arena.reachable(torch.tensor(self.first_seen, device=self.device)).any())
 
     def prepare(self) -> None:
