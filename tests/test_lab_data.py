@@ -58,7 +58,7 @@ def test_the_whole_loop(tmp_path):
     assert all(ai.act(game.ai.start, game.human.start) in game.moves for ai in ais)
     assert len({round(ai.explain().success["stay"], 6) for ai in ais}) == 3
 
-    conditions |= {"informed": {"partners": "cloned"}}
+    conditions |= {"informed": {"population": "cloned"}}
     collect("team", 10, tmp_path / "again", "--partner", "optimal", rounds=8, seed=1, conditions=conditions)
     best = pd.read_csv(tmp_path / "again" / "differences.csv").iloc[0]
     assert (best["condition"], best["versus"]) == ("informed", "plain")
