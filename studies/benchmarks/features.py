@@ -27,7 +27,7 @@ from tom.inference.progress import progress_bar
 from .jobs import JOBS, Case, Job
 from .timing import timed
 
-REPEATS, ENOUGH_SECONDS = 7, 3.0
+REPEATS, ENOUGH_SECONDS = 7, 2.0
 
 
 def run(quick: bool, seed: int, device: str, only: Sequence[str] = ()) -> pd.DataFrame:
@@ -48,7 +48,7 @@ def _rows(name: str, quick: bool, seed: int, device: str) -> Iterator[tuple]:
     with TemporaryDirectory() as folder:
 
         def prepared(size: int, label: str) -> Case:
-            (case := Case(Path(folder, label), size, seed + len(label), device)).folder.mkdir()
+            (case := Case(Path(folder, label), size, seed, device)).folder.mkdir()
             job.prepare(case)
             return case
 
@@ -93,8 +93,7 @@ def _median_seconds(name: str, way: str, warm_up: Case, case: Case) -> float:
     warnings.simplefilter("ignore")
     ready, seconds = JOBS[name].way(way), list[float]()
     ready(warm_up)()
-    deadline = time.perf_counter() + ENOUGH_SECONDS
-    while len(seconds) < REPEATS and time.perf_counter() < deadline:
+    while len(seconds) < REPEATS and sum(seconds) < ENOUGH_SECONDS:
         seconds.append(timed(ready(case))[0])
     return statistics.median(seconds)
 

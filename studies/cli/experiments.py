@@ -32,7 +32,7 @@ BENCHMARKS = {
 def benchmark(name: str, only: tuple[str, ...], quick: bool, csv: Path | None, seed: int, device: str) -> None:
     """Time tom beside other tools, in one run.
 
-    By default it times every feature, which takes about 20 minutes. Peers that are not installed are left out; the
+    By default it times every feature, which takes about 15 minutes. Peers that are not installed are left out; the
     extra named bench has them.
     """
     if only and name != "features":

@@ -1,5 +1,6 @@
 """Simulated trials, for piloting a design or checking that inference recovers the truth."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -52,7 +53,11 @@ def simulate(
     generator = torch.Generator(arena.device).manual_seed(seed)
     behaviour = Behaviour(make_agent(agent), task, generator)
     paths = behaviour.walk(starts, torch.full_like(starts, draw), max_moves, generator)
-    return [world.cells(path) for path in paths.tolist()]
+    # The paths share their cells. Millions of new tuples would keep Python's collector busy.
+    walked = paths >= 0
+    states, which = paths[walked].unique(return_inverse=True)
+    cells = map(world.cells(states.tolist()).__getitem__, which.tolist())
+    return [list(itertools.islice(cells, length)) for length in walked.sum(1).tolist()]
 
 
 def random_world(
