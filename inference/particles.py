@@ -92,15 +92,21 @@ class Particles:
             return self._sampled(self.cloud, log_likelihood, size, seed + len(self.cloud.history))
 
         prior, device = self.points.prior, self.log_weights.device
-        grid = self.on_grid(prior, seed, device).reweighted(log_likelihood)
+        grid = self if self.cloud is None else self.on_grid(prior, seed, device).reweighted(log_likelihood)
         if grid.adequate or not grid.least_size:
             return grid
         needed = 2 ** math.ceil(math.log2(1.5 * len(grid.points) * grid.least_size / grid.effective_size))
         if needed <= 8 * size and not grid.impossible:
-            finer = self.on_grid(prior, seed, device, needed).reweighted(log_likelihood)
+            finer = grid._extended(needed, log_likelihood, seed)
             if finer.adequate:
                 return finer
         return grid._sampled(Cloud.of_prior(grid.points.unit), log_likelihood, size, seed)
+
+    def _extended(self, n: int, log_likelihood: LogLikelihood, seed: int) -> "Particles":
+        """A finer Sobol grid begins with these points, so only the rest need scoring."""
+        finer, known = self.on_grid(self.points.prior, seed, self.log_weights.device, n), len(self.points)
+        fit = log_likelihood({name: values[known:] for name, values in finer.points.named.items()})
+        return replace(finer, log_weights=finer.log_weights + torch.cat([self.log_weights + math.log(known), fit]))
 
     def _sampled(self, cloud: Cloud, log_likelihood: LogLikelihood, size: int, seed: int) -> "Particles":
         """By sequential Monte Carlo, from the `cloud` of these very points."""

@@ -108,6 +108,11 @@ def _searched(mdp: MDP, terminal: Tensor, paid: Tensor) -> Tensor:
         endings = np.flatnonzero(ends & (pays > -np.inf))
         most = pays[endings].max() if len(endings) else 0.0
         lengths = np.append(np.where(ends[source], np.inf, costs), most - pays[endings])
-        arrows = lengths, np.append(source, endings), np.append(first_arrow, len(lengths))
+        # Before 1.15, SciPy's search takes only 32-bit numbers.
+        arrows = (
+            lengths,
+            np.append(source, endings).astype(np.int32),
+            np.append(first_arrow, len(lengths)).astype(np.int32),
+        )
         values[:, draw] = most - csgraph.dijkstra(csr_array(arrows, shape=(size + 1, size + 1)), indices=size)[:size]
     return torch.as_tensor(values, dtype=mdp.dtype, device=mdp.device)

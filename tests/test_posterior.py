@@ -140,3 +140,16 @@ def test_other_files_are_refused(tmp_path):
     xr.Dataset(attrs={"format": 99}).to_netcdf(tmp_path / "later.nc", group="definitions", engine="h5netcdf")
     with pytest.raises(ValueError, match="later version"):
         tom.load_posterior(tmp_path / "later.nc")
+
+
+def test_a_finer_grid_scores_only_its_new_points():
+    sizes = []
+
+    def narrow(values):
+        sizes.append(len(values["a"]))
+        return -0.5 * ((values["a"] - 0.5) / 0.01) ** 2
+
+    posterior = tom.Posterior({"a": (0, 1)}).update(narrow)
+    assert len(sizes) == 2
+    assert sum(sizes) == len(posterior.particles.points)
+    assert posterior.log_evidence[0] == pytest.approx(np.log(0.01 * np.sqrt(2 * np.pi)), abs=1e-4)

@@ -10,7 +10,6 @@ from jax import Array
 from memo import memo
 
 S, A, G = jnp.arange(64), jnp.arange(4), jnp.arange(4)
-SWEEPS = 24
 
 
 @jax.jit
@@ -50,7 +49,13 @@ def solver(beta: float, lookup: bool) -> Callable[..., np.ndarray]:
     backup = Q_by_lookup if lookup else Q
 
     def one(successors: Array, goals: Array, path: Array) -> Array:
-        q = jax.lax.fori_loop(0, SWEEPS, lambda _, q: backup(successors, goals, q.max(1)), jnp.zeros((64, 4, 4)))
+        def sweep(pair: tuple[Array, Array]) -> tuple[Array, Array]:
+            return backup(successors, goals, pair[0].max(1)), pair[0]
+
+        def unsettled(pair: tuple[Array, Array]) -> Array:  # along the path, which is all that is needed
+            return (pair[0][path] != pair[1][path]).any()
+
+        q, _ = jax.lax.while_loop(unsettled, sweep, (jnp.zeros((64, 4, 4)), jnp.ones((64, 4, 4))))
         explains = successors[path[:-1]] == path[1:, None]
         joint = (jax.nn.softmax(beta * q[path[:-1]], 1) * explains[..., None]).sum(1).prod(0)
         return joint / joint.sum()

@@ -14,6 +14,7 @@ from pyro.distributions.torch_distribution import TorchDistribution
 from torch import Tensor
 from torch.distributions import constraints
 
+from tom.data.layout import Rows
 from tom.data.study import Study
 from tom.errors import InputError
 from tom.inference.filtering import forward
@@ -28,7 +29,7 @@ from .arena import Device, pick_device
 from .behaviour import Behaviour
 from .dynamics import parameters_of
 from .preferences import episodes, goals_of
-from .walks import Rows, Walks
+from .walks import Walks
 
 ONE_AT_A_TIME = "these models take one draw at a time: leave `parallel` and `vectorize_particles` off"
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tom.data.layout import Rows as Rows
+from tom.data.layout import Rows
 from tom.data.study import Study
 from tom.data.trials import spelled
 from tom.data.worlds import World
@@ -58,6 +58,7 @@ class Walks:
 
     @property
     def batches(self) -> Iterator[Batch]:
+        """Solved as they are needed, which also finds the goals within reach of each start."""
         for number, group in enumerate(self.study.groups):
             if (batch := self._kept.get(number)) is None:
                 arena = Arena(group.worlds, self.device)
@@ -83,7 +84,7 @@ class Walks:
         """`[trials, goals]`: the given weights, or equal ones, over the goals within reach of each start."""
         prior = self._filled(len(self.worlds), value=0.0)
         if len(self._reachable) < len(self.study.groups):
-            deque(self.batches, maxlen=0)
+            deque(self.batches, maxlen=0)  # solves each, and holds on to none
         for number, group in enumerate(self.study.groups):
             prior[group.trials, : len(group.example.goals)] = self._reachable[number].to(prior.dtype)
         if weights is not None:
