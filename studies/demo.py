@@ -19,7 +19,7 @@ NEXT = {
     "tom play": "Play a game with the collaborator yourself, in your browser.",
     "tom goals campus.yaml --csv -": "The belief over goals after every step. Edit the file to add walks of your own.",
     "tom prefs kitchen.yaml --beta 3 --out results": "Rewards after every trial, as tables, ArviZ draws and a report.",
-    "tom design kitchen.yaml --out next": "Which layout of the kitchen would tell the most about this agent?",
+    "tom design kitchen.yaml -n 3 --out next": "Which three new layouts would tell the most about this agent?",
     "tom team games.json --partner fickle": "The same game, with a simulated partner who changes goal.",
     "pip install jupyterlab ipywidgets && jupyter lab notebooks": "Five tutorials in Python.",
     "tom --help": "Everything else, such as fitting models to people's ratings, and running experiments.",
